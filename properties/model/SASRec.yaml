@@ -1,0 +1,7 @@
+# RecBole's architecture, with the schedule that our own models get.
+epochs: 40
+learning_rate: 0.003
+warmup_steps: 60
+decay_share: 0.6
+enable_amp: ~
+eval_step: 2

@@ -1,0 +1,162 @@
+"""Training batches, made on demand from the flat arrays, as RecBole `Interaction`s."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from recbole.data.interaction import Interaction
+
+from recbole_ext.config.config import Config
+from recbole_ext.data.histories import Histories, spans
+from recbole_ext.errors import InputError
+
+BEHAVIORS = "event_behaviors"  # [rows, window]
+FUTURE = "future_items"  # the next k items, 0 where there is none: [rows, k] or [rows, window, k]
+FUTURE_BEHAVIOR = "future_behaviors"  # [rows, k]
+
+
+def interaction_of(histories: Histories, config: Config, **fields: np.ndarray) -> Interaction:
+    """The histories' last events in RecBole's layout, padded on the right to the full window."""
+    window = config["MAX_ITEM_LIST_LENGTH"]
+    recent = histories.last(window)
+    fields |= {
+        config["USER_ID_FIELD"]: recent.users,
+        config["ITEM_ID_FIELD"] + config["LIST_SUFFIX"]: recent.padded(recent.items, window),
+        config["ITEM_LIST_LENGTH_FIELD"]: recent.lengths,
+        BEHAVIORS: recent.padded(recent.behaviors, window),
+    }
+    return Interaction({name: torch.from_numpy(array).long() for name, array in fields.items()})
+
+
+class Batches(ABC):
+    """A training example is a target event with at least one event before it."""
+
+    def __init__(
+        self, train: Histories, config: Config, steps: int, last_only: bool = False
+    ) -> None:
+        self.train = train = train.gather(*train.events())
+        self.config, self.steps = config, steps
+        self._owners = train.events()[0]
+        self._target_positions = np.flatnonzero(train.is_target)
+        # Row by row, RecBole's pre-split layout lists the one target that each history is for.
+        first = train.starts + 1
+        if last_only or config["benchmark_filename"]:
+            last = np.searchsorted(self._target_positions, train.ends) - steps
+            first = np.maximum(first, self._target_positions[last.clip(min=0)])
+        self._is_example = train.is_target & (np.arange(len(train.items)) >= first[self._owners])
+        self.examples = np.flatnonzero(self._is_example)
+        if len(self.examples) == 0:
+            raise InputError("no training event has an earlier event to be predicted from")
+
+    @property
+    def n_targets(self) -> int:
+        """The examples in one epoch."""
+        return len(self.examples)
+
+    @property
+    def batch_size(self) -> int:
+        """Unless it is set, small data gets small batches, so that an epoch has enough steps."""
+        return int(self.config["train_batch_size"] or np.clip(self.n_targets // 48, 32, 2048))
+
+    def __len__(self) -> int:
+        return -(-self.n_targets // self.batch_size)
+
+    @abstractmethod
+    def epoch(self, rng: np.random.Generator) -> Iterator[Interaction]:
+        """One pass over the examples, in random order."""
+
+    def _future(self, positions: np.ndarray) -> np.ndarray:
+        """Where the user's next target events are, from each position on, or -1. -> [n, steps]"""
+        targets = self._target_positions
+        index = np.searchsorted(targets, positions)[:, None] + np.arange(self.steps)
+        found = targets[index.clip(max=len(targets) - 1)]
+        exists = (index < len(targets)) & (self._owners[found] == self._owners[positions, None])
+        return np.where(exists, found, -1)
+
+
+class PrefixBatches(Batches):
+    """One row for each example: the events before it, and the items that follow.
+
+    `auxiliary_ratio` adds, for each example, that many events of other behaviors to predict.
+    """
+
+    def __init__(
+        self,
+        train: Histories,
+        config: Config,
+        steps: int,
+        last_only: bool = False,
+        auxiliary_ratio: float = 0,
+    ) -> None:
+        super().__init__(train, config, steps, last_only)
+        follows = np.arange(len(self._owners)) > self.train.starts[self._owners]
+        self._auxiliary = np.flatnonzero(~self.train.is_target & follows)
+        self._n_auxiliary = min(len(self._auxiliary), int(auxiliary_ratio * len(self.examples)))
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.examples) + self._n_auxiliary
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[Interaction]:
+        auxiliary = rng.choice(self._auxiliary, self._n_auxiliary, replace=False)
+        positions = rng.permutation(np.concatenate([self.examples, auxiliary]))
+        for batch in np.array_split(positions, len(self)):
+            yield self.rows(batch)
+
+    def rows(self, positions: np.ndarray) -> Interaction:
+        train = self.train
+        future = np.where(train.is_target[positions, None], self._future(positions), -1)
+        future[:, 0] = positions
+        fields = {
+            self.config["ITEM_ID_FIELD"]: train.items[positions],
+            FUTURE: train.items[future] * (future >= 0),
+            FUTURE_BEHAVIOR: train.behaviors[future] * (future >= 0),
+        }
+        return interaction_of(
+            train[self._owners[positions]].until(positions), self.config, **fields
+        )
+
+
+class WindowBatches(Batches):
+    """One row for each window of events, with a target at every position, for causal models.
+
+    A history longer than the window is cut into overlapping windows. Each example is in one of
+    them, with at least `1 - STRIDE` of a window before it.
+    """
+
+    STRIDE = 0.75
+
+    def __init__(self, train: Histories, config: Config, steps: int) -> None:
+        super().__init__(train, config, steps)
+        train, window = self.train, config["MAX_ITEM_LIST_LENGTH"]
+        stride = max(1, int(window * self.STRIDE))
+        inputs = (train.lengths - 1).clip(min=0)
+        counts = 1 + -(-(inputs - window).clip(min=0) // stride)
+        owners, back = spans(np.zeros_like(counts), counts)
+        ends = train.starts[owners] + inputs[owners] - back * stride
+        windows = train[owners].until(ends).last(window)
+        # The earliest window answers for all its positions, a later one for its last `stride`.
+        scored_from = np.where(back == counts[owners] - 1, windows.starts, ends - stride)
+        before = np.concatenate([[0], np.cumsum(self._is_example), [0]])
+        sizes = np.where(windows.lengths > 0, before[ends + 1] - before[scored_from + 1], 0)
+        self._windows, self._sizes = windows[sizes > 0], sizes[sizes > 0]
+        self._scored = replace(self._windows, starts=scored_from[sizes > 0])
+
+    def __len__(self) -> int:
+        return min(super().__len__(), len(self._sizes))
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[Interaction]:
+        for batch in np.array_split(rng.permutation(len(self._sizes)), len(self)):
+            yield self.rows(batch)
+
+    def rows(self, indices: np.ndarray) -> Interaction:
+        windows = self._windows[indices]
+        rows, positions = self._scored[indices].events()
+        scored = self._is_example[positions + 1]
+        rows, positions = rows[scored], positions[scored]
+        future = np.zeros((len(windows), self.config["MAX_ITEM_LIST_LENGTH"], self.steps), np.int64)
+        found = self._future(positions + 1)
+        future[rows, positions - windows.starts[rows]] = self.train.items[found] * (found >= 0)
+        return interaction_of(windows, self.config, **{FUTURE: future})

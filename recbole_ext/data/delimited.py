@@ -1,0 +1,143 @@
+"""Delimited text, read as columns of strings, with errors that name the file and the line."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from recbole_ext import limits
+from recbole_ext.errors import InputError
+
+_BLOCK_BYTES = 4 * limits.FIELD_BYTES
+
+
+class _Record(NamedTuple):
+    line: int
+    fields: list[str]
+    lines: list[str]
+
+
+@dataclass(frozen=True)
+class DelimitedFile:
+    """A CSV-quoted file, gzipped or not. `names` stands in for a missing header row."""
+
+    path: Path
+    separator: str
+    encoding: str = "utf-8"
+    names: tuple[str, ...] | None = None
+
+    @cached_property
+    def header(self) -> list[str]:
+        if self.names:
+            return list(self.names)
+        first = next(self._records(), None)
+        if first is None:
+            raise InputError(f"{self.path} is empty")
+        return [name.strip() for name in first.fields]
+
+    def batches(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+        """Stream the columns at these positions, trimmed. Blank lines are no rows."""
+        self._check_quotes()
+        names = [str(index) for index in range(len(self.header))]
+        wanted = [names[index] for index in dict.fromkeys(columns)]
+        header_rows = 0 if self.names else 1
+        try:
+            for batch in pyarrow.csv.open_csv(
+                self.path,
+                pyarrow.csv.ReadOptions(
+                    column_names=names, encoding=self.encoding, block_size=_BLOCK_BYTES
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=True,
+                    invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+                ),
+                pyarrow.csv.ConvertOptions(
+                    include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
+                ),
+            ):
+                rows = [batch[names[index]][header_rows:] for index in columns]
+                header_rows = 0
+                if any(
+                    (pc.max(pc.binary_length(c)).as_py() or 0) > limits.FIELD_BYTES for c in rows
+                ):
+                    raise self._too_long()
+                yield [pc.utf8_trim_whitespace(column) for column in rows]
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            raise self._explain(error) from None
+
+    def error(self, row: int, message: str) -> InputError:
+        """An error about the row with this index among the data rows."""
+        record = next(islice(self._records(), row + (0 if self.names else 1), None))
+        return InputError(f"{self.path}, line {record.line:,}: {message}")
+
+    def _records(self) -> Iterator[_Record]:
+        """The slow way through the file, which knows line numbers."""
+        csv.field_size_limit(max(csv.field_size_limit(), limits.FIELD_BYTES))
+        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
+        consumed: list[str] = []
+
+        def remember(line: str) -> str:
+            consumed.append(line)
+            return line
+
+        line = 1
+        try:
+            with io.TextIOWrapper(pa.input_stream(self.path), encoding, newline="") as text:
+                # A quote that is open at the end of the file swallows this last line, and shows.
+                lines = chain(text, ["\n", ""])
+                for fields in csv.reader(map(remember, lines), delimiter=self.separator):
+                    if len(fields) == 1 or len(fields) != len(self.__dict__.get("header", ())):
+                        blank = not "".join(consumed).strip()
+                    else:
+                        blank = False
+                    if not blank:
+                        yield _Record(line, fields, consumed.copy())
+                    line += len(consumed)
+                    consumed.clear()
+        except UnicodeError:
+            raise InputError(
+                f"{self.path} is not {self.encoding} text; save it as UTF-8, or name its "
+                "encoding, as in --encoding=cp1252"
+            ) from None
+        except csv.Error:
+            raise self._too_long(f", line {line:,}") from None
+
+    def _check_quotes(self) -> None:
+        """A stray opening quote would silently swallow the rows after it."""
+        with pa.input_stream(self.path) as stream:
+            if not any(b'"' in block for block in iter(lambda: stream.read(_BLOCK_BYTES), b"")):
+                return
+        separators = len(self.header) - 1
+        for line, _, lines in self._records():
+            if len(lines) == 1:
+                continue
+            whole_rows = [text.count(self.separator) >= separators for text in lines]
+            if lines[-1] == "" or (whole_rows[0] and any(whole_rows[1:])):
+                raise InputError(
+                    f'{self.path}, line {line:,}: a field opens with " and does not close; '
+                    'quote the whole field and write "" for each " in it'
+                )
+
+    def _explain(self, error: Exception) -> InputError:
+        for line, fields, _ in self._records():
+            if len(fields) != len(self.header):
+                return InputError(
+                    f"{self.path}, line {line:,}: {len(fields)} fields, where "
+                    f"{len(self.header)} separated by {self.separator!r} were expected"
+                )
+        return InputError(f"{self.path}: {error}")
+
+    def _too_long(self, where: str = "") -> InputError:
+        return InputError(
+            f"{self.path}{where}: a field is longer than the limit of {limits.FIELD_BYTES:,} "
+            'bytes, or opens with " and does not close'
+        )

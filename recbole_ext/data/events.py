@@ -1,0 +1,139 @@
+"""Reading an `.inter` file into columns of events, in time order."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recbole_ext.config.config import Config
+from recbole_ext.config.intervals import within
+from recbole_ext.data.atomic import AtomicFile, Rows, Source
+from recbole_ext.data.values import BadValue, Strings, as_numpy, parse_numbers, parse_times
+from recbole_ext.data.vocabulary import Vocabulary
+from recbole_ext.errors import InputError
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column of text as numbers into its distinct values."""
+
+    codes: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, column: Strings) -> "Coded":
+        encoded = pc.dictionary_encode(column)
+        if isinstance(encoded, pa.ChunkedArray):
+            encoded = encoded.combine_chunks()
+        return cls(as_numpy(encoded.indices), as_numpy(encoded.dictionary))
+
+    def __getitem__(self, rows: np.ndarray) -> "Coded":
+        return replace(self, codes=self.codes[rows])
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    def used(self) -> np.ndarray:
+        return np.asarray(self.values[self.counts() > 0])
+
+    def among(self, values: np.ndarray | list[str]) -> np.ndarray:
+        found = pc.is_in(pa.array(self.values, pa.string()), pa.array(values, pa.string()))
+        return np.asarray(as_numpy(found)[self.codes])
+
+    def numbered(self, vocabulary: Vocabulary) -> np.ndarray:
+        return np.asarray(vocabulary.numbers(self.values).astype(np.int32)[self.codes])
+
+
+@dataclass(frozen=True)
+class Events:
+    users: Coded
+    items: Coded
+    behaviors: Coded | None
+
+    def __len__(self) -> int:
+        return len(self.users.codes)
+
+    def __getitem__(self, rows: np.ndarray) -> "Events":
+        behaviors = self.behaviors[rows] if self.behaviors else None
+        return Events(self.users[rows], self.items[rows], behaviors)
+
+    def has_behavior(self, behavior: str | None) -> np.ndarray:
+        """Without behaviors, or without one to look for, every event counts."""
+        if self.behaviors is None or behavior is None:
+            return np.ones(len(self), dtype=bool)
+        return self.behaviors.among([behavior])
+
+
+def open_atomic(path: Path, config: Config) -> AtomicFile:
+    return AtomicFile(path, config["field_separator"], config["encoding"])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which column holds what. The behavior's is used if it is there."""
+
+    user: str
+    item: str
+    time: str | None
+    behavior: str | None
+    rating_behaviors: dict[str, str] | None
+
+    @classmethod
+    def of(cls, config: Config) -> "Layout":
+        ratings = config["rating_behaviors"]
+        behavior = config["RATING_FIELD" if ratings else "BEHAVIOR_FIELD"]
+        return cls(
+            config["USER_ID_FIELD"],
+            config["ITEM_ID_FIELD"],
+            config["TIME_FIELD"],
+            behavior,
+            ratings,
+        )
+
+
+def read_events(
+    source: Source, layout: Layout, extra_columns: list[str]
+) -> tuple[Events, np.ndarray, Rows]:
+    """The events in file order, the order that sorts them by time, and the rows behind them."""
+    user = source.require(layout.user, "USER_ID_FIELD")
+    item = source.require(layout.item, "ITEM_ID_FIELD")
+    time = layout.time and source.require(layout.time, "TIME_FIELD (null takes file order)")
+    behavior = layout.behavior if layout.behavior in source.types else None
+    rows = source.read([name for name in (user, item, time, behavior, *extra_columns) if name])
+    behaviors = None
+    if behavior and (intervals := layout.rating_behaviors):
+        behaviors = rows.parse(behavior, lambda ratings: _from_ratings(ratings, intervals))
+    elif behavior:
+        behaviors = Coded.of(rows.ids(behavior))
+    events = Events(Coded.of(rows.ids(user)), Coded.of(rows.ids(item)), behaviors)
+    times = rows.parse(time, parse_times) if time else np.zeros(len(events))
+    return events, stable_order(times), rows
+
+
+def stable_order(keys: np.ndarray) -> np.ndarray:
+    """The order that sorts `keys`, with equal ones as they stand."""
+    return np.argsort(keys, kind="stable")
+
+
+def _from_ratings(column: Strings, intervals: dict[str, str]) -> Coded:
+    ratings = parse_numbers(column)
+    matches = np.array([within(ratings, interval) for interval in intervals.values()])
+    if (wrong := matches.sum(axis=0) != 1).any():
+        raise BadValue(column, wrong, "must lie in exactly one interval of rating_behaviors")
+    return Coded(matches.argmax(axis=0), np.array(list(intervals), dtype=object))
+
+
+def check_target_behavior(events: Events, file: AtomicFile, config: Config) -> None:
+    """Refuse behavior settings that this file cannot honor."""
+    target, field = config["target_behavior"], config["BEHAVIOR_FIELD"]
+    if config["rating_behaviors"]:
+        file.require(config["RATING_FIELD"], "RATING_FIELD")
+    elif field and (field != "behavior" or target not in ("buy", None)):
+        file.require(field, "BEHAVIOR_FIELD")
+    if events.behaviors and not events.has_behavior(target).any():
+        found = ", ".join(sorted(events.behaviors.used())[:20])
+        raise InputError(
+            f"target_behavior is {target}, but the behaviors in {file.path} are {found}"
+        )

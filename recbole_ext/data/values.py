@@ -1,0 +1,67 @@
+"""Numbers and times from columns of text."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Strings = pa.Array | pa.ChunkedArray
+
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+
+
+class BadValue(Exception):
+    """A value that cannot be read. Whoever knows the file turns the row into a line number."""
+
+    def __init__(self, column: Strings, wrong: np.ndarray, reason: str) -> None:
+        self.row = int(wrong.argmax())
+        text = column[self.row].as_py()
+        super().__init__(f'"{text[:80]}" {reason}' if text else "is empty")
+
+
+def as_numpy(column: Strings) -> np.ndarray:
+    return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+def as_text(column: Strings) -> Strings:
+    """A typed column as a text file would hold it: 7.0 is "7", and a missing value is empty."""
+    if pa.types.is_floating(column.type) and pc.all(pc.equal(pc.floor(column), column)).as_py():
+        column = column.cast(pa.int64(), safe=False)
+    return pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
+
+
+def is_number(column: Strings) -> np.ndarray:
+    return as_numpy(pc.match_substring_regex(column, _NUMBER))
+
+
+def parse_numbers(column: Strings, reason: str = "is not a number") -> np.ndarray:
+    """Integers if all are, since float64 cannot tell nanosecond timestamps apart."""
+    try:
+        whole = pc.all(pc.ascii_is_decimal(column)).as_py()
+        if whole and pc.max(pc.binary_length(column)).as_py() <= 19:
+            return as_numpy(column.cast(pa.uint64()))
+        numbers = as_numpy(column.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        raise BadValue(column, ~is_number(column), reason) from None
+    if not np.isfinite(numbers).all():
+        raise BadValue(column, ~np.isfinite(numbers), reason)
+    return numbers
+
+
+def parse_dates(column: Strings, layout: str, reason: str) -> np.ndarray:
+    """Nanoseconds since 1970. A time without a zone is UTC."""
+    dates = pd.to_datetime(column.to_pandas(), format=layout, utc=True, errors="coerce")
+    # pandas reads "now" and "today" in any layout.
+    wrong = dates.isna().to_numpy() | as_numpy(pc.ascii_is_alpha(column))
+    wrong |= ~dates.dt.year.between(1678, 2261).to_numpy()
+    if wrong.any():
+        raise BadValue(column, wrong, reason)
+    return np.asarray(dates.dt.as_unit("ns").astype("int64"))
+
+
+def parse_times(column: Strings) -> np.ndarray:
+    """Values that sort as the times do. The first row decides between numbers and ISO dates."""
+    reason = "is neither a number nor an ISO date, or not of the same kind as the first row's"
+    if is_number(column[:1]).all():
+        return parse_numbers(column, reason)
+    return parse_dates(column, "ISO8601", reason)

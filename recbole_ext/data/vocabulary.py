@@ -1,0 +1,44 @@
+"""The users' ids on one side, our numbers on the other."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+PAD = "[PAD]"
+_HASH_KEY = "recbole-ext-2020"
+
+
+class Vocabulary:
+    """Ids numbered from 1. Number 0 is padding, and stands for any unknown id."""
+
+    def __init__(self, ids: Sequence[str] | np.ndarray) -> None:
+        self.tokens = np.concatenate([np.array([PAD], dtype=object), np.asarray(ids, dtype=object)])
+
+    @classmethod
+    def hashed(cls, ids: np.ndarray) -> "Vocabulary":
+        """Number distinct ids by a keyed hash, which knows neither their sort rank nor their row."""
+        hashes = pd.util.hash_array(ids.astype(object), hash_key=_HASH_KEY, categorize=False)
+        return cls(ids[np.argsort(hashes, kind="stable")])
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self.tokens[1:])
+
+    @cached_property
+    def text(self) -> pa.Array:
+        """The tokens in a form that is quick to take from and to write."""
+        return pa.array(self.tokens, pa.string())
+
+    def __len__(self) -> int:
+        """The size of an embedding table for these ids, padding included."""
+        return len(self.tokens)
+
+    def numbers(self, ids: Sequence[str] | np.ndarray) -> np.ndarray:
+        return np.asarray(self._index.get_indexer(pd.Index(ids, dtype=object))) + 1
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.tokens[1:], dtype=object)

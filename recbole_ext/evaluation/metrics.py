@@ -1,0 +1,26 @@
+"""HR and NDCG for each step, and their arithmetic (M) and geometric (S) means over the steps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def gains(ranks: np.ndarray, metric: str, cutoff: int) -> np.ndarray:
+    """What each target adds to `hr` or `ndcg`. Ranks count from 1, and 0 is a miss."""
+    hit = (ranks > 0) & (ranks <= cutoff)
+    if metric == "hr":
+        return hit.astype(np.float64)
+    return np.asarray(hit / np.log2(ranks.clip(min=1).astype(np.float64) + 1))
+
+
+def summarize(ranks: np.ndarray, cutoffs: Sequence[int]) -> dict[str, float]:
+    """Every metric at every cut-off. [users, k]"""
+    metrics = {}
+    for cutoff in cutoffs:
+        for metric in ("hr", "ndcg"):
+            steps = gains(ranks, metric, cutoff).mean(axis=0)
+            name = f"{metric}@{cutoff}"
+            metrics[f"m{name}"] = float(steps.mean())
+            metrics[f"s{name}"] = float(np.prod(steps ** (1 / len(steps))))
+            metrics |= {f"step{n}_{name}": float(value) for n, value in enumerate(steps, start=1)}
+    return metrics

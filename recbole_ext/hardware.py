@@ -1,0 +1,30 @@
+"""What the device is good at."""
+
+import ctypes
+import os
+import platform
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 is far slower than float32, so only native support counts."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    features = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases cannot say.
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def tune_memory() -> None:
+    """Two process-wide allocator settings, made before a run's first matrix product."""
+    # oneDNN keeps a kernel, with scratch space, for each of the last 1,024 shapes. Our batches
+    # seldom repeat a shape, so that would be gigabytes.
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "64")
+    # glibc would hand large blocks back, and page faults on fresh tensors can triple a step's time.
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)

@@ -1,0 +1,16 @@
+"""Input past these limits is refused. All lie well above real use."""
+
+from recbole_ext.errors import InputError
+
+FIELD_BYTES = 1 << 20
+HISTORY_EVENTS = 1_000_000
+WINDOW = 1024
+STEPS = 32
+BEAMS = 10_000
+TOPK = 1000
+
+
+def check_count(name: str, value: int, limit: int) -> None:
+    """Refuse anything but a whole number from 1 to `limit`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= limit:
+        raise InputError(f"{name} must be a whole number from 1 to {limit:,}, not {value!r}")

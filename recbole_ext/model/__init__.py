@@ -1,0 +1,1 @@
+"""The models, and the layers that they share."""

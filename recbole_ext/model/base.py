@@ -1,0 +1,94 @@
+"""What the trainer, the evaluator and the recommender ask of every model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import SequentialRecommender
+from torch import Tensor
+
+from recbole_ext.config.config import Config
+from recbole_ext.data.batches import Batches, interaction_of
+from recbole_ext.data.dataset import Catalogue, EventDataset
+from recbole_ext.data.histories import Histories
+from recbole_ext.model.ranking import ItemFilter, RankedLists, top_items
+from recbole_ext.progress import progress
+
+_SCORES_AT_ONCE = 1 << 23
+
+
+class MultiStepRecommender(SequentialRecommender):
+    """A model that ranks items for each of the next `target_len` steps.
+
+    Its constructor sees no events, so a saved model is rebuilt from its state alone.
+    """
+
+    reads_behaviors = False
+
+    def __init__(self, config: Config, dataset: Catalogue) -> None:
+        super().__init__(config, dataset)
+        self.config, self.steps = config, config["target_len"]
+
+    def prepare(self, dataset: EventDataset, train: Histories) -> None:
+        """Learn, into buffers, whatever comes before gradient descent or in place of it."""
+
+    def step_scores(self, interaction: Interaction) -> Iterator[Tensor]:
+        """Every item's score, for one step after another. k x [rows, items]"""
+        raise NotImplementedError
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        return next(self.step_scores(interaction))
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        items = interaction[self.ITEM_ID][:, None]
+        return self.full_sort_predict(interaction).gather(1, items)[:, 0]
+
+    def visible(self, histories: Histories) -> Histories:
+        """The events that this model reads."""
+        return histories.targets_only() if self.config["history_events"] == "target" else histories
+
+    def rank(self, histories: Histories, topk: int, wanted: ItemFilter) -> RankedLists:
+        """Ranked lists for each of k steps. -> [histories, k, topk]"""
+        scores = self.step_scores(self.interaction(histories))
+        return RankedLists.stack([top_items(wanted.apply(step), topk) for step in scores])
+
+    def item_table(self, dataset: EventDataset) -> dict[str, np.ndarray]:
+        """Columns about the items to leave in the run's folder, if the model has any."""
+        return {}
+
+    def rows_at_once(self) -> int:
+        """How many histories `rank` can take in bounded memory."""
+        return int(max(1, _SCORES_AT_ONCE // self.n_items))
+
+    def interaction(self, histories: Histories) -> Interaction:
+        return interaction_of(histories, self.config).to(self.device)
+
+
+class TrainedRecommender(MultiStepRecommender):
+    """A model with a `calculate_loss`."""
+
+    def batches(self, train: Histories) -> Batches:
+        """The form in which `calculate_loss` takes its examples."""
+        raise NotImplementedError
+
+    def after_step(self, interaction: Interaction) -> None:
+        """Called after the optimizer has stepped on this batch."""
+
+
+def ranked_batches(
+    model: MultiStepRecommender,
+    histories: Histories,
+    topk: int,
+    exclude_seen: bool,
+    allowed: Tensor | None = None,
+) -> Iterator[tuple[slice, RankedLists]]:
+    """The one way from histories to lists, for evaluating and for recommending alike."""
+    model.eval()
+    size = min(model.config["eval_batch_size"], model.rows_at_once())
+    for start in progress(range(0, len(histories), size), "rank", model.config["show_progress"]):
+        rows = slice(start, start + size)
+        wanted = ItemFilter.of(histories[rows], exclude_seen, allowed, model.device)
+        with torch.no_grad():
+            found = model.rank(model.visible(histories[rows]), topk, wanted)
+        yield rows, RankedLists(found.items.cpu(), found.scores.cpu())

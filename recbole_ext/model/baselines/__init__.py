@@ -1,0 +1,1 @@
+"""Rule baselines, and what makes RecBole's own models run here."""

@@ -1,0 +1,1 @@
+"""GCB, the Generative Chain of Behavior."""

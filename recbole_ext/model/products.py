@@ -1,0 +1,18 @@
+"""Two tensor operations whose plain forms are slow on a CPU."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def look_up(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]`, with a backward pass that is faster, and the same on every run."""
+    return table.index_select(0, index.flatten()).unflatten(0, index.shape)
+
+
+def dot_products(queries: Tensor, table: Tensor) -> Tensor:
+    """`queries @ table.T`. For ranking in float32, oneDNN has twice the speed of MKL on AMD."""
+    plain = torch.is_grad_enabled() or queries.dtype != torch.float32 or len(queries) < 32
+    if plain or not queries.is_cpu or not torch.backends.mkldnn.is_available():
+        return F.linear(queries, table)
+    return F.linear(queries.contiguous().to_mkldnn(), table.contiguous()).to_dense()

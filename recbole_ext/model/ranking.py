@@ -1,0 +1,72 @@
+"""Ranked lists, and the items that may be in them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from recbole_ext.data.histories import Histories
+
+
+class RankedLists(NamedTuple):
+    """Best first. Where there are too few items, a list ends in item 0 with a score of -inf."""
+
+    items: Tensor  # [..., topk]
+    scores: Tensor  # [..., topk]
+
+    @classmethod
+    def stack(cls, lists: "list[RankedLists]") -> "RankedLists":
+        """One step after another. k x [histories, topk] -> [histories, k, topk]"""
+        return cls(*(torch.stack(parts, dim=1) for parts in zip(*lists, strict=True)))
+
+
+@dataclass(frozen=True)
+class ItemFilter:
+    """What may be recommended to each of a batch of histories."""
+
+    allowed: Tensor | None  # [items], or None for all
+    rows: Tensor  # [pairs]: history `rows[i]` may not get `items[i]`
+    items: Tensor  # [pairs]
+
+    @classmethod
+    def of(
+        cls, histories: Histories, exclude_seen: bool, allowed: Tensor | None, device: torch.device
+    ) -> "ItemFilter":
+        """Seen means had under the target behavior, anywhere in the history."""
+        rows, positions = (histories if exclude_seen else histories[:0]).target_events()
+        pairs = (torch.from_numpy(a).long().to(device) for a in (rows, histories.items[positions]))
+        return cls(None if allowed is None else allowed.to(device), *pairs)
+
+    def apply(self, scores: Tensor) -> Tensor:
+        """Set what is barred, and padding, to -inf, in place. [histories, items]"""
+        scores[:, 0] = -torch.inf
+        scores[self.rows, self.items] = -torch.inf
+        return scores if self.allowed is None else scores.masked_fill_(~self.allowed, -torch.inf)
+
+
+def best_of(scores: Tensor, items: Tensor, topk: int) -> RankedLists:
+    """The best candidates of each row, with ties in the order of item numbers. [rows, candidates]"""
+    # A float's bits sort as it does once the negative ones are flipped, so one integer key holds
+    # the score and then the item. Adding zero turns -0.0 into 0.0.
+    bits = (scores.float() + 0).view(torch.int32)
+    keys = ((bits ^ ((bits >> 31) & 0x7FFFFFFF)).long() << 32) - items
+    best = keys.topk(min(topk, keys.shape[1]), dim=1).indices
+    room = (0, topk - best.shape[1])
+    scores = torch.nn.functional.pad(scores.gather(1, best), room, value=-torch.inf)
+    items = torch.nn.functional.pad(items.expand_as(keys).gather(1, best), room)
+    return RankedLists(items.masked_fill(scores == -torch.inf, 0), scores)
+
+
+def top_items(scores: Tensor, topk: int) -> RankedLists:
+    """As `best_of` over the whole catalogue. [rows, items] -> [rows, topk]"""
+    values, items = scores.topk(min(topk + 1, scores.shape[1]), dim=1)
+    if values.isnan().any():
+        raise FloatingPointError("the model gave an item a score of NaN")
+    found = best_of(values, items, topk)
+    # Only a tie across the cut needs a second look at the whole row.
+    tied = values[:, -1] == found.scores[:, -1]
+    if tied.any():
+        everything = torch.arange(scores.shape[1], device=scores.device)
+        found.items[tied] = best_of(scores[tied], everything, topk).items
+    return found

@@ -1,0 +1,1 @@
+"""TDBSR, trend detection and diversity for multi-behavior sequences."""

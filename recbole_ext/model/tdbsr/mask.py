@@ -1,0 +1,27 @@
+"""The mask generator (Eq. 3): which events are on the user's current trend."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from recbole_ext.config.config import Config
+
+
+class MaskGenerator(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.recent, self.threshold = config["recent_items"], config["trend_threshold"]
+        # From the identity, the first split is by likeness to the recent items, and not by chance.
+        self.transform = nn.Parameter(torch.eye(config["embedding_size"]))
+
+    def forward(self, vectors: Tensor, directions: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        """Each event's cosine to the trend proxy, and its mask. 2 x [rows, length, d], [rows, length]
+
+        The mask is 0 or 1, with the cosine's gradient: the paper's hard threshold has none.
+        """
+        # Rounding would move events across the threshold, so this stays in float32.
+        with torch.autocast(vectors.device.type, enabled=False):
+            recent = (vectors[:, -self.recent :] * real[:, -self.recent :, None]).sum(dim=1)
+            proxy = F.normalize(F.linear(recent, self.transform), dim=1)
+            cosine = (directions * proxy[:, None]).sum(dim=2)
+        return cosine, (cosine > self.threshold).float() + (cosine - cosine.detach())

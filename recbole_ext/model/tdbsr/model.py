@@ -1,0 +1,198 @@
+"""TDBSR as a RecBole model. `_read` is the paper's Figure 2."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from recbole.data.interaction import Interaction
+from torch import Tensor, nn
+
+from recbole_ext.config.config import Config
+from recbole_ext.data.batches import BEHAVIORS, FUTURE, FUTURE_BEHAVIOR, Batches, PrefixBatches
+from recbole_ext.data.dataset import Catalogue, EventDataset
+from recbole_ext.data.histories import Histories
+from recbole_ext.errors import InputError
+from recbole_ext.model.base import TrainedRecommender
+from recbole_ext.model.dropout import Dropout
+from recbole_ext.model.products import look_up
+from recbole_ext.model.softmax import Bonus, softmax_loss
+from recbole_ext.model.tdbsr.diversity import diversity_features
+from recbole_ext.model.tdbsr.events import Slots, right_aligned
+from recbole_ext.model.tdbsr.mask import MaskGenerator
+from recbole_ext.model.tdbsr.outputs import Diversity, FreeOutputs, TiedOutputs
+from recbole_ext.model.tdbsr.repeat import RepeatOrNew, mix_in
+from recbole_ext.model.tdbsr.tail_enhancement import TailEnhancedEmbedding
+from recbole_ext.model.tdbsr.trend import AuxiliaryIntent, Gate, InterestTrend
+
+
+class Reading(NamedTuple):
+    """What the model makes of a batch of histories."""
+
+    state: Tensor  # [rows, 2d]
+    diversity: Diversity | None
+    choice: Tensor | None  # [rows, length + 1], the mixture's log-probabilities
+    on_trend: Tensor  # [rows, length]
+    directions: Tensor  # [items, d], the item table as unit vectors
+
+
+class TDBSR(TrainedRecommender):
+    """ "Trend-Detection and Diversity-Aware for Multi-Behavior Sequential Recommendation"."""
+
+    reads_behaviors = True
+    auxiliary: Tensor  # the behaviors that ABIP reads
+
+    def __init__(self, config: Config, dataset: Catalogue) -> None:
+        super().__init__(config, dataset)
+        size, n_behaviors = config["embedding_size"], max(2, len(dataset.behaviors))
+        _check_settings(config)
+        self.target = dataset.target_behavior
+        auxiliary = [number for number in range(1, n_behaviors) if number != self.target]
+        self.register_buffer("auxiliary", torch.tensor(auxiliary).long(), persistent=False)
+        # A query is a step ahead, or in training an auxiliary behavior to predict.
+        n_queries = self.steps + (n_behaviors - 1 if config["auxiliary_ratio"] else 0)
+
+        self.items = TailEnhancedEmbedding(config, self.n_items)
+        self.behaviors = nn.Parameter(torch.randn(n_behaviors, size) * 0.05)
+        self.transitions = nn.Parameter(torch.randn(n_behaviors * n_behaviors, size) * 0.05)
+        self.queries = nn.Parameter(torch.zeros(n_queries, 2 * size), n_queries > 1)
+        self.dropout = Dropout(config["input_dropout_prob"])
+        self.mask = MaskGenerator(config) if config["use_mask"] else None
+        self.trend = InterestTrend(config) if config["use_hitm"] else None
+        self.intent = AuxiliaryIntent(config) if config["use_abip"] and auxiliary else None
+        self.gate = Gate(2 * size) if self.trend and self.intent else None
+        self.diversity = diversity_features(2 * size) if config["use_idem"] else None
+        self.outputs = (TiedOutputs if config["tie_outputs"] else FreeOutputs)(config, self.n_items)
+        self.repeat = None
+        if config["repeat_mixture"]:
+            self.repeat = RepeatOrNew(config, self.n_items, n_behaviors, n_queries)
+
+    def prepare(self, dataset: EventDataset, train: Histories) -> None:
+        _, positions = train.events()
+        counts = np.zeros((self.n_items, len(self.behaviors)), dtype=np.float32)
+        np.add.at(counts, (train.items[positions], train.behaviors[positions]), 1)
+        self.items.choose_tail(torch.from_numpy(counts.sum(axis=1)))
+        if self.repeat:
+            self.repeat.counts.copy_(torch.from_numpy(counts))
+
+    def batches(self, train: Histories) -> Batches:
+        ratio = self.config["auxiliary_ratio"]
+        return PrefixBatches(train, self.config, self.steps, auxiliary_ratio=ratio)
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        rows, steps = interaction[FUTURE].nonzero(as_tuple=True)
+        targets, kinds = interaction[FUTURE][rows, steps], interaction[FUTURE_BEHAVIOR][rows, steps]
+        items, behaviors = (events[rows] for events in self._events(interaction))
+        queries = torch.where(self._is_target(kinds), steps, self.steps + kinds - 1)
+        reading = self._read(items, behaviors, queries, (targets, kinds))
+        if self.config["loss_type"] == "BCE":
+            return _binary_loss(self._log_probs(reading, items), targets)
+        if reading.choice is not None and isinstance(self.outputs, TiedOutputs):
+            return _mixture_loss(self.outputs, reading, reading.choice, items, targets)
+        return F.nll_loss(self._log_probs(reading, items), targets)
+
+    def after_step(self, interaction: Interaction) -> None:
+        self.items.update(interaction[self.ITEM_SEQ])
+
+    def step_scores(self, interaction: Interaction) -> Iterator[Tensor]:
+        items, behaviors = self._events(interaction)
+        for step in range(self.steps):
+            yield self._log_probs(
+                self._read(items, behaviors, items.new_full((len(items),), step)), items
+            )
+
+    def on_trend(self, interaction: Interaction) -> Tensor:
+        """Which events are trend and not diversity, with the latest last. -> [rows, length]"""
+        items, behaviors = self._events(interaction)
+        return self._read(items, behaviors, items.new_zeros(len(items))).on_trend
+
+    def _read(
+        self,
+        items: Tensor,
+        behaviors: Tensor,
+        queries: Tensor,
+        own_target: tuple[Tensor, Tensor] | None = None,
+    ) -> Reading:
+        real, table = items > 0, self.items()
+        directions = F.normalize(table, dim=1)
+        vectors, item_directions = look_up(table, items), look_up(directions, items)
+        cosine, mask = torch.zeros_like(items).float(), real.float()
+        if self.mask:
+            cosine, mask = self.mask(vectors, item_directions, real)
+        on_trend = real & (mask > 0.5)
+        # Behavior 0 follows the last event. It stands for "next is the target".
+        transitions = behaviors * len(self.behaviors) + F.pad(behaviors[:, 1:], (0, 1))
+
+        def events(slots: Slots, weights: Tensor) -> Tensor:
+            kinds = look_up(self.behaviors, slots.take(behaviors))
+            kinds = kinds + look_up(self.transitions, slots.take(transitions))
+            joined: Tensor = self.dropout(torch.cat([kinds, slots.take(vectors)], dim=1))
+            return joined * slots.take(weights)[:, None]
+
+        parts, diversity, choice = [], None, None
+        if self.trend:
+            slots = Slots.where(on_trend)
+            parts.append(self.trend(events(slots, mask), slots))
+        if self.intent:
+            kinds = self.auxiliary
+            parts.append(self.intent(vectors, behaviors, kinds, look_up(self.behaviors, kinds)))
+        state = (self.gate(*parts) if self.gate else sum(parts)) + look_up(self.queries, queries)
+        if self.diversity:
+            slots = Slots.where(real & ~on_trend)
+            diversity = Diversity(self.diversity(events(slots, 1 - mask)), slots)
+        if self.repeat:
+            is_target = self._is_target(behaviors)
+            choice = self.repeat(
+                items, behaviors, is_target, item_directions, cosine, queries, own_target
+            )
+        return Reading(state, diversity, choice, on_trend, directions)
+
+    def _log_probs(self, reading: Reading, items: Tensor) -> Tensor:
+        logits: Tensor = self.outputs(reading.state, reading.diversity, reading.directions)
+        logits[:, 0] = -1e9
+        if reading.choice is None:
+            return logits.log_softmax(dim=1)
+        return mix_in(logits, items, reading.choice)
+
+    def _events(self, interaction: Interaction) -> tuple[Tensor, Tensor]:
+        lengths = interaction[self.ITEM_SEQ_LEN]
+        items, behaviors = interaction[self.ITEM_SEQ], interaction[BEHAVIORS]
+        return right_aligned(items, lengths), right_aligned(behaviors, lengths)
+
+    def _is_target(self, behaviors: Tensor) -> Tensor:
+        return behaviors == self.target if self.target else behaviors > 0
+
+
+def _check_settings(config: Config) -> None:
+    if 2 * config["embedding_size"] % config["n_heads"]:
+        raise InputError("twice embedding_size must be a multiple of n_heads")
+    if not (config["use_hitm"] or config["use_abip"]):
+        raise InputError("TDBSR needs use_hitm or use_abip")
+    if config["use_idem"] and not config["use_mask"]:
+        raise InputError("use_idem needs use_mask, without which no event is diversity")
+    if config["loss_type"] not in ("CE", "BCE"):
+        raise InputError(f"TDBSR's loss_type is CE or BCE, not {config['loss_type']}")
+
+
+def _binary_loss(log_probs: Tensor, targets: Tensor) -> Tensor:
+    """Eq. 18: binary cross-entropy on a softmax, summed over the items."""
+    misses = torch.log1p(-log_probs.exp().clamp(max=1 - 1e-6))
+    own = log_probs.gather(1, targets[:, None]) - misses.gather(1, targets[:, None])
+    return -(own.sum() + misses.sum()) / len(targets)
+
+
+def _mixture_loss(
+    outputs: TiedOutputs, reading: Reading, choice: Tensor, items: Tensor, targets: Tensor
+) -> Tensor:
+    """The cross-entropy of `mix_in`. Only a target that is new needs the catalogue's softmax."""
+    repeats = (items == targets[:, None]) & choice[:, :-1].isfinite()
+    is_new = ~repeats.any(dim=1)
+    loss = -choice[torch.cat([repeats, is_new[:, None]], dim=1)].sum()
+    queries, barred = (
+        outputs.query(reading.state, reading.diversity)[is_new],
+        F.pad(items[is_new], (1, 0)),
+    )
+    bonus = Bonus(barred, torch.full_like(barred, -1e9, dtype=queries.dtype))
+    loss = loss + softmax_loss(queries, reading.directions, targets[is_new], outputs.bias, bonus)
+    return loss / len(targets)

@@ -1,0 +1,74 @@
+"""From the trend's state and the diversity's features to item logits (Eq. 14, 16 and 17)."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from recbole_ext.config.config import Config
+from recbole_ext.model.products import dot_products
+from recbole_ext.model.tdbsr.diversity import max_features, max_scores
+from recbole_ext.model.tdbsr.events import Slots
+
+
+class Diversity(NamedTuple):
+    features: Tensor  # [cells, 2d]
+    slots: Slots
+
+
+class Mix(nn.Module):
+    """Eq. 17, on logits. Lambda weighs the trend."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        weight = torch.tensor(config["trend_weight"]).logit(eps=1e-6)
+        self.logit = nn.Parameter(weight, config["learn_trend_weight"] and config["use_idem"])
+
+    def forward(self, trend: Tensor, diversity: Tensor, present: Tensor) -> Tensor:
+        """A row with no diversity event gets nothing from that side."""
+        weight = self.logit.sigmoid()
+        return weight * trend.float() + ((1 - weight) * present)[:, None] * diversity
+
+
+class FreeOutputs(nn.Module):
+    """The paper's: each side has an output matrix of its own."""
+
+    def __init__(self, config: Config, n_items: int) -> None:
+        super().__init__()
+        width = 2 * config["embedding_size"]
+        self.trend, self.mix = nn.Linear(width, n_items), Mix(config)
+        if config["use_idem"]:
+            self.diversity = nn.Linear(width, n_items)
+
+    def forward(self, state: Tensor, diversity: Diversity | None, directions: Tensor) -> Tensor:
+        """-> [rows, items]"""
+        logits: Tensor = self.trend(state)
+        if diversity:
+            best = max_scores(diversity.features, self.diversity.weight, diversity.slots)
+            logits = self.mix(logits, best + self.diversity.bias, diversity.slots.counts() > 0)
+        return logits.float()
+
+
+class TiedOutputs(nn.Module):
+    """Cosines to the item embeddings. IDEM pools before them, so a history is one query vector."""
+
+    def __init__(self, config: Config, n_items: int) -> None:
+        super().__init__()
+        size, self.temperature = config["embedding_size"], config["temperature"]
+        self.trend, self.mix = nn.Linear(2 * size, size), Mix(config)
+        if config["use_idem"]:
+            self.diversity = nn.Linear(2 * size, size)
+        self.bias = nn.Parameter(torch.zeros(n_items))
+
+    def query(self, state: Tensor, diversity: Diversity | None) -> Tensor:
+        query = F.normalize(self.trend(state).float(), dim=1)
+        if diversity:
+            pooled = F.normalize(self.diversity(max_features(*diversity)).float(), dim=1)
+            query = self.mix(query, pooled, diversity.slots.counts() > 0)
+        scaled: Tensor = query / self.temperature
+        return scaled
+
+    def forward(self, state: Tensor, diversity: Diversity | None, directions: Tensor) -> Tensor:
+        """-> [rows, items]"""
+        return dot_products(self.query(state, diversity), directions) + self.bias

@@ -1,0 +1,123 @@
+"""The repeat-or-new mixture, which lets the model point at its own input. Not in the paper."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from recbole_ext.config.config import Config
+from recbole_ext.model.tdbsr.events import Slots
+from recbole_ext.model.tdbsr.mixer import Mixer
+
+_MOST_TARGETS_SINCE = 7
+_LIKENESSES = 5
+
+
+class RepeatOrNew(nn.Module):
+    """One softmax over the window's distinct items and a last slot for "something new".
+
+    An item's logit comes from how it was met, and never from its id.
+    """
+
+    counts: Tensor  # [items, behaviors]: training events
+
+    def __init__(self, config: Config, n_items: int, n_behaviors: int, n_queries: int) -> None:
+        super().__init__()
+        length, width = config["MAX_ITEM_LIST_LENGTH"], config["repeat_size"]
+        self.register_buffer("counts", torch.zeros(n_items, n_behaviors))
+        self.sizes = [length, length, n_behaviors, _MOST_TARGETS_SINCE + 1, n_queries]
+        self.symbols = nn.Linear(sum(self.sizes), width, bias=False)
+        self.numbers = nn.Linear(3 * n_behaviors + _LIKENESSES + 2, width)
+        self.mixer = Mixer(length, width, config["repeat_layers"], 1, 16, 2 * width)
+        self.summary = nn.Linear(width, width)
+        self.score = nn.Sequential(
+            nn.GELU(), nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1)
+        )
+        self.new = nn.Sequential(nn.GELU(), nn.Linear(width, 1))
+
+    def forward(
+        self,
+        items: Tensor,
+        behaviors: Tensor,
+        is_target: Tensor,
+        directions: Tensor,
+        cosine: Tensor,
+        queries: Tensor,
+        own_target: tuple[Tensor, Tensor] | None,
+    ) -> Tensor:
+        """Log-probabilities; -inf but for each item's latest event. -> [rows, length + 1]
+
+        In training, `own_target` is the item and behavior to predict. That event is taken out of
+        the counts, which at test time cannot hold it either.
+        """
+        real, length = items > 0, items.shape[1]
+        slots = Slots.where(real)
+        same = items[slots.rows] == slots.take(items)[:, None]  # [cells, length]
+        order = torch.arange(length, device=items.device)
+        later = order > slots.columns[:, None]
+        is_latest = ~(same & later).any(dim=1)
+
+        kinds = F.one_hot(behaviors, self.counts.shape[1]).float()
+        met = slots.take((items[:, :, None] == items[:, None]).float() @ kinds).float()
+        counts = self.counts[slots.take(items)]
+        if own_target:
+            is_own = slots.take(items) == own_target[0][slots.rows]
+            counts = (
+                counts - F.one_hot(own_target[1], counts.shape[1])[slots.rows] * is_own[:, None]
+            )
+        likeness = _likeness(
+            slots.take(directions @ directions.mT),
+            ~same & real[slots.rows],
+            later,
+            is_target[slots.rows],
+        )
+        numbers = [met.log1p(), met.clamp(max=1), counts.clamp(min=0).log1p() / 2, likeness]
+        numbers += [slots.take(cosine)[:, None], is_latest[:, None]]
+
+        since = (is_target.sum(1, keepdim=True) - is_target.cumsum(1)).clamp(
+            max=_MOST_TARGETS_SINCE
+        )
+        first = same.byte().argmax(dim=1)
+        symbols = [
+            slots.columns,
+            first,
+            slots.take(behaviors),
+            slots.take(since),
+            queries[slots.rows],
+        ]
+        hidden = self.numbers(torch.cat(numbers, dim=1)) + 4 * self.symbols(self._one_hot(symbols))
+        hidden = self.mixer(hidden, slots)
+        summary = self.summary(slots.sum(F.gelu(hidden).float()) / slots.counts()[:, None] ** 0.5)
+
+        logits = cosine.new_full((len(items), length + 1), -torch.inf)
+        scores = self.score(hidden + summary.index_select(0, slots.rows))[:, 0].float()
+        logits[slots.rows, slots.columns] = scores.masked_fill(~is_latest, -torch.inf)
+        logits[:, -1] = self.new(summary)[:, 0]
+        return logits.log_softmax(dim=1)
+
+    def _one_hot(self, symbols: list[Tensor]) -> Tensor:
+        """One product with these is faster, backwards, than an embedding table for each."""
+        sizes = symbols[0].new_tensor(self.sizes)
+        index = torch.stack(symbols, dim=1) + (sizes.cumsum(0) - sizes)
+        table = torch.zeros(len(index), sum(self.sizes), device=index.device)
+        return table.scatter_(1, index, 1)
+
+
+def _likeness(cosines: Tensor, others: Tensor, later: Tensor, is_target: Tensor) -> Tensor:
+    """How like an event's item is to the others, and to those bought. [cells, length] -> [cells, 5]"""
+    cosines = cosines.float() * others
+    bought = cosines * is_target
+    columns = [
+        cosines.sum(dim=1) / others.sum(dim=1).clamp(min=1),
+        cosines[:, -1],
+        (cosines * later).amax(dim=1),
+        (bought * later).amax(dim=1),
+        (bought * ~later).amax(dim=1),
+    ]
+    return 2 * torch.stack(columns, dim=1)
+
+
+def mix_in(logits: Tensor, items: Tensor, choice: Tensor) -> Tensor:
+    """Every item's log-probability: its slot's, or its share of the last slot's. -> [rows, items]"""
+    new = logits.scatter(1, items, -1e9).log_softmax(dim=1) + choice[:, -1:]
+    latest = items * choice[:, :-1].isfinite()
+    return new.scatter(1, latest, choice[:, :-1])

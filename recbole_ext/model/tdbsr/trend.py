@@ -1,0 +1,68 @@
+"""HITM (Eq. 4 to 10), ABIP (Eq. 11), and the gate that joins them (Eq. 12 and 13)."""
+
+import torch
+from torch import Tensor, nn
+
+from recbole_ext.config.config import Config
+from recbole_ext.model.dropout import Dropout
+from recbole_ext.model.tdbsr.events import Slots
+from recbole_ext.model.tdbsr.mixer import Mixer
+
+
+def _mixer(config: Config, length: int, token_inner: int) -> Mixer:
+    width, blocks = 2 * config["embedding_size"], config["n_layers"]
+    return Mixer(length, width, blocks, config["n_heads"], token_inner, config["inner_size"])
+
+
+class InterestTrend(nn.Module):
+    """HITM: mixes the trend's events, and pools them by attention."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.length = config["MAX_ITEM_LIST_LENGTH"]
+        self.mixer = _mixer(config, self.length, config["token_inner_size"])
+        self.attention = nn.Linear(2 * config["embedding_size"], 1, bias=False)
+        self.dropout = Dropout(config["dropout_prob"])
+
+    def forward(self, events: Tensor, slots: Slots) -> Tensor:
+        """[cells, 2d] -> [rows, 2d], zero for a row with no trend"""
+        mixed = self.mixer(events, slots)
+        logits = mixed.new_full((slots.n_rows, self.length), -1e9)
+        logits[slots.rows, slots.columns] = self.attention(mixed)[:, 0].to(logits.dtype)
+        pooled: Tensor = self.dropout(slots.sum(slots.take(logits.softmax(dim=1))[:, None] * mixed))
+        return pooled
+
+
+class AuxiliaryIntent(nn.Module):
+    """ABIP: mixes the latest events of each auxiliary behavior, and averages the last of each."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.length = config["intent_length"]
+        self.mixer = _mixer(config, self.length, min(config["token_inner_size"], 4 * self.length))
+
+    def forward(
+        self, vectors: Tensor, behaviors: Tensor, kinds: Tensor, kind_vectors: Tensor
+    ) -> Tensor:
+        """[rows, length, d], [rows, length], [kinds], [kinds, d] -> [rows, 2d], zero with no event"""
+        matches = (behaviors[:, None] == kinds[:, None]).flatten(0, 1)  # [rows * kinds, length]
+        later = matches.sum(dim=1, keepdim=True) - matches.cumsum(dim=1)
+        chosen = Slots.where(matches & (later < self.length))
+        cells = Slots(chosen.rows // len(kinds), chosen.columns, len(vectors))
+        events = torch.cat(
+            [kind_vectors.index_select(0, chosen.rows % len(kinds)), cells.take(vectors)], 1
+        )
+        age = chosen.take(later)
+        mixed = self.mixer(events, chosen._replace(columns=self.length - 1 - age))
+        is_last = (age == 0).to(mixed.dtype)[:, None]
+        return cells.sum(mixed * is_last) / cells.sum(is_last).clamp(min=1)
+
+
+class Gate(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(2 * width, width)
+
+    def forward(self, trend: Tensor, intent: Tensor) -> Tensor:
+        gate: Tensor = self.linear(torch.cat([trend, intent], dim=1)).sigmoid()
+        return gate * trend + (1 - gate) * intent

@@ -1,0 +1,1 @@
+"""Semantic IDs: item vectors, their quantization into codes, and the trie of codes."""

@@ -1,0 +1,43 @@
+"""What the training sequences say about which items belong together."""
+
+import numpy as np
+import scipy.sparse
+import torch
+import torch.nn.functional as F
+from sklearn.utils.extmath import randomized_svd
+from torch import Tensor
+
+from recbole_ext.data.histories import Histories
+
+_REACH = 4
+
+
+def neighbor_counts(train: Histories, n_items: int) -> scipy.sparse.csr_matrix:
+    """How often two different items are within four positions of each other. [items, items]"""
+    rows, positions = train.events()
+    items = train.items[positions]
+    counts = scipy.sparse.csr_matrix((n_items, n_items), dtype=np.float32)
+    for gap in range(1, _REACH + 1):
+        paired = (rows[gap:] == rows[:-gap]) & (items[gap:] != items[:-gap])
+        pairs = (items[gap:][paired], items[:-gap][paired])
+        counts += scipy.sparse.csr_matrix((np.ones(paired.sum(), np.float32), pairs), counts.shape)
+    return (counts + counts.T).tocsr()
+
+
+def cooccurrence_vectors(neighbors: scipy.sparse.csr_matrix, size: int, seed: int) -> Tensor:
+    """The leading singular vectors of the counts, with popularity divided out."""
+    degree = np.ravel(neighbors.sum(axis=1))
+    scale = scipy.sparse.diags((degree + degree.mean() + 1) ** -0.5)
+    size = min(size, neighbors.shape[0])
+    left, values, _ = randomized_svd(scale @ neighbors @ scale, size, n_iter=4, random_state=seed)
+    return F.normalize(torch.from_numpy(left * values * (degree > 0)[:, None]).float(), dim=1)
+
+
+def smooth(vectors: Tensor, neighbors: scipy.sparse.csr_matrix, weight: float) -> Tensor:
+    """Add the direction of each item's neighbors, two hops out, so codes follow behavior too."""
+
+    def hop(values: Tensor) -> Tensor:
+        return F.normalize(torch.from_numpy(neighbors @ values.numpy()), dim=1)
+
+    near = hop(vectors)
+    return F.normalize(vectors + weight * F.normalize(near + hop(near), dim=1), dim=1)

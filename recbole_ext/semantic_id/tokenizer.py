@@ -1,0 +1,85 @@
+"""Gives every item a vector and a semantic ID of its own."""
+
+import logging
+from typing import Any
+
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from recbole_ext.config.config import Config
+from recbole_ext.data.dataset import EventDataset
+from recbole_ext.data.histories import Histories
+from recbole_ext.semantic_id.cooccurrence import neighbor_counts, smooth
+from recbole_ext.semantic_id.quantizers import RQVAE, ResidualKMeans
+from recbole_ext.semantic_id.trie import CodeTrie
+from recbole_ext.semantic_id.vectors import ItemEncoder
+from recbole_ext.tensors import Fitted
+
+log = logging.getLogger(__name__)
+
+
+class ItemTokenizer(Fitted):
+    """Row 0 of each table is padding."""
+
+    vectors: Tensor  # [items, vector_size]
+    codes: Tensor  # [items, code_levels + 1]
+    counts: Tensor  # [items], training events
+
+    def __init__(self, config: Config) -> None:
+        super().__init__("vectors", "codes", "counts")
+        self.config, self.encoder = config, ItemEncoder(config)
+        self.quantizer = (
+            RQVAE(config["vector_size"], config["rqvae_steps"]).requires_grad_(False)
+            if config["quantizer"] == "rqvae"
+            else ResidualKMeans()
+        )
+        self._derived: dict[str, Any] = {}
+
+    def fit(self, dataset: EventDataset, train: Histories) -> None:
+        """Of the dataset's events, only `train` is read."""
+        config, n_items = self.config, dataset.item_num
+        neighbors = neighbor_counts(train, n_items)
+        self.vectors = self.encoder.fit(dataset, neighbors)
+        self.counts = torch.from_numpy(train.item_counts(n_items)).float()
+        weight = 0 if self.encoder.source == "random" else config["neighbor_weight"]
+        coded = smooth(self.vectors, neighbors, weight)[1:]
+        # Items that nothing is known of are scattered, or they would all share one path.
+        blank = ~coded.any(dim=1)
+        coded[blank] = F.normalize(torch.randn(int(blank.sum()), coded.shape[1]), dim=1)
+        size = max(1, min(config["codebook_size"], len(coded) // 16))
+        self.quantizer.fit(coded, config["code_levels"], size, config["seed"])
+        self.codes = F.pad(with_collision_code(self.quantizer(coded)), (0, 0, 1, 0))
+        used = ", ".join(str(len(level.unique())) for level in self.codes[1:, :-1].T)
+        log.info(
+            f"semantic IDs: {used} of {size} codes in use by level; "
+            f"{int((self.codes[:, -1] > 0).sum()):,} items need the collision code"
+        )
+
+    @property
+    def trie(self) -> CodeTrie:
+        return self._structure()[0]
+
+    @property
+    def log_counts(self) -> list[Tensor]:
+        """For each level, the log of the training events below each node, smoothed."""
+        return self._structure()[1]
+
+    def _structure(self) -> tuple[CodeTrie, list[Tensor]]:
+        # Fitting, loading and moving to a device each put a new tensor in `codes`.
+        if self._derived.get("codes") is not self.codes:
+            trie = CodeTrie(self.codes)
+            totals = [
+                trie.totals(depth, self.counts + 1).log() for depth in range(len(trie.levels))
+            ]
+            self._derived = {"codes": self.codes, "structure": (trie, totals)}
+        structure: tuple[CodeTrie, list[Tensor]] = self._derived["structure"]
+        return structure
+
+
+def with_collision_code(codes: Tensor) -> Tensor:
+    """Append each item's rank among those with the same codes. [n, levels] -> [n, levels + 1]"""
+    table = pd.DataFrame(codes.numpy())
+    ranks = table.groupby(list(table.columns)).cumcount().to_numpy()
+    return torch.cat([codes, torch.tensor(ranks)[:, None]], dim=1)

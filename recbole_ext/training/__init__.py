@@ -1,0 +1,1 @@
+"""RecBole's trainer, with a schedule and safe checkpoints."""
