@@ -5,12 +5,13 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from recbole_ext import logs
 from recbole_ext.errors import InputError, did_you_mean
 
-_SETTINGS_HELP = "Any setting can follow as --key=value; docs/settings.md lists them."
+_SETTINGS_HELP = "Any setting can follow as --key=value; docs/runs.md says where they are listed."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -57,17 +58,142 @@ def _with_settings(
     return options, [files] if os.path.isfile(files) else shlex.split(files), settings
 
 
-def _train(parser: _Parser, arguments: list[str]) -> None:
-    """Train and evaluate a sequential recommender."""
-    parser.epilog = f"Other commands, each with its own --help: {', '.join(list(_COMMANDS)[1:])}."
+def _add_switch(parser: _Parser, name: str, text: str) -> None:
+    """Both `--name` and, as for settings, `--name=true`."""
+    parser.add_argument(
+        f"--{name}", nargs="?", const="true", default="false", metavar="true", help=text
+    )
+
+
+def _add_model_and_dataset(parser: _Parser) -> None:
     parser.add_argument(
         "-m", "--model", help="GCB, TDBSR, Popularity, Recency, or one of RecBole's"
     )
     parser.add_argument("-d", "--dataset", help="a folder under data_path, or one to download")
+
+
+def _train(parser: _Parser, arguments: list[str]) -> None:
+    """Train and evaluate a sequential recommender."""
+    parser.epilog = f"Other commands, each with its own --help: {', '.join(list(_COMMANDS)[1:])}."
+    _add_model_and_dataset(parser)
     options, files, settings = _with_settings(parser, arguments)
     from recbole_ext.pipeline import run
 
     print(run(options.model, options.dataset, files, settings))
 
 
-_COMMANDS = {"train": _train}
+def _benchmark(parser: _Parser, arguments: list[str]) -> None:
+    """Compare models on the same splits. Run it again to go on where it stopped."""
+    parser.add_argument("--suite", help="a YAML file of these options, or a shipped suite's name")
+    parser.add_argument("--models", help="as GCB,GCB:paper,SASRec; a preset follows a colon")
+    for name, example in (("dataset", "jd,ml-100k"), ("target_len", "1,2,3"), ("seeds", "1,2,3")):
+        parser.add_argument(f"--{name}", help=f"one or more, as {example}")
+    options, files, settings = _with_settings(parser, arguments)
+    from recbole_ext.comparison.benchmark import benchmark
+
+    axes = {key: getattr(options, key) for key in ("models", "dataset", "target_len", "seeds")}
+    found = benchmark(options.suite, files, settings | {k: v for k, v in axes.items() if v})
+    print(found)
+    if found.failures:
+        raise SystemExit(1)
+
+
+def _tune(parser: _Parser, arguments: list[str]) -> None:
+    """Search for settings on validation data, and write the best as YAML. A study resumes."""
+    _add_model_and_dataset(parser)
+    parser.add_argument("--trials", type=int, default=20, help="earlier ones count (default: 20)")
+    parser.add_argument("--space", help="a YAML search space, in place of the model's own")
+    options, files, settings = _with_settings(parser, arguments)
+    from recbole_ext.comparison.tuning import tune
+
+    print(tune(options.model, options.dataset, options.trials, options.space, files, settings))
+
+
+def _recommend(parser: _Parser, arguments: list[str]) -> None:
+    """Recommend items for each history in an atomic file, as tab-separated rows."""
+    parser.add_argument("--model_dir", required=True, help="a run's folder")
+    parser.add_argument("--histories", required=True, type=Path, help="an .inter file")
+    parser.add_argument("--topk", type=int, default=10, help="the lists' length (default: 10)")
+    parser.add_argument("--output", type=Path, help="a file, in place of standard output")
+    parser.add_argument(
+        "--exclude_seen", help="true or false; by default, the better on validation"
+    )
+    parser.add_argument(
+        "--allowed", type=Path, help="a file of the only item ids to use, one a line"
+    )
+    parser.add_argument("--blocked", type=Path, help="a file of item ids to leave out, one a line")
+    _add_switch(parser, "trajectories", "GCB's best whole chains, in place of a list for each step")
+    _add_switch(parser, "no_repeat", "no item twice in a chain")
+    parser.add_argument("--field_separator", default="\t", help="of the histories (default: tab)")
+    parser.add_argument("--encoding", default="utf-8", help="of the files that are read")
+    parser.add_argument("--use_gpu", default="true", help="true or false")
+    options = parser.parse_args(arguments)
+    from recbole_ext.recommend_files import recommend_files
+
+    with logs.to_stderr():
+        recommend_files(**vars(options))
+
+
+def _convert(parser: _Parser, arguments: list[str]) -> None:
+    """Make atomic files from CSV, TSV (gzipped or not) or Parquet events."""
+    parser.epilog = "Taobao's UserBehavior.csv and yoochoose's .dat files need no column flags."
+    parser.add_argument("events", nargs="+", type=Path, help="one or more files of events")
+    parser.add_argument("--name", required=True, help="the dataset's name")
+    roles = {
+        "user": "user_id",
+        "item": "item_id",
+        "time": "timestamp",
+        "behavior": "behavior, if any",
+        "rating": "none",
+    }
+    for role, default in roles.items():
+        parser.add_argument(f"--{role}", metavar="COLUMN", help=f"(default: {default})")
+    parser.add_argument("--time_format", help="a strptime layout, for dates that are ambiguous")
+    parser.add_argument("--items", type=Path, help="a table of the items' text")
+    parser.add_argument("--item_key", metavar="COLUMN", help="its ids (default: as --item)")
+    parser.add_argument(
+        "--item_columns", default="", help="its text, as title,brand (default: all)"
+    )
+    parser.add_argument("--separator", help="if not a comma, tab, semicolon or bar")
+    parser.add_argument("--encoding", default="utf-8")
+    parser.add_argument("--data_path", type=Path, default=Path("dataset"), help="where to write")
+    _add_switch(parser, "overwrite", "replace the dataset")
+    options = parser.parse_args(arguments)
+    if Path(options.name).name != options.name or options.name in ("", ".."):
+        parser.error("--name is a plain name; --data_path says where its folder goes")
+    from recbole_ext.config.schema import typed
+    from recbole_ext.conversion.convert import Converter
+
+    columns = {role: getattr(options, role) for role in roles if getattr(options, role)}
+    converter = Converter(columns, options.time_format, options.separator, options.encoding)
+    text = [name.strip() for name in options.item_columns.split(",") if name.strip()]
+    folder, overwrite = (
+        options.data_path.expanduser() / options.name,
+        typed("overwrite", options.overwrite),
+    )
+    print(
+        converter.convert(options.events, folder, options.items, options.item_key, text, overwrite)
+    )
+
+
+def _inspect(parser: _Parser, arguments: list[str]) -> None:
+    """Write one self-contained HTML report on a run."""
+    parser.add_argument("--model_dir", required=True, type=Path, help="a run's folder")
+    parser.add_argument("--output", type=Path, help="(default: report.html in that folder)")
+    parser.add_argument(
+        "--category", metavar="COLUMN", help="the item column that names categories"
+    )
+    options = parser.parse_args(arguments)
+    from recbole_ext.inspection.report import write_report
+
+    print(write_report(options.model_dir, options.output, options.category))
+
+
+_COMMANDS = {
+    "train": _train,
+    "benchmark": _benchmark,
+    "tune": _tune,
+    "recommend": _recommend,
+    "convert": _convert,
+    "inspect": _inspect,
+}

@@ -1,4 +1,4 @@
-"""The one exception that means "your input needs a change"."""
+"""Exceptions that mean "your input needs a change"."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """A mistake in settings, data or arguments. The command line prints it without a traceback."""
+
+
+class Diverged(InputError):
+    """Training has left the finite numbers."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

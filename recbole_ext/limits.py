@@ -8,6 +8,7 @@ WINDOW = 1024
 STEPS = 32
 BEAMS = 10_000
 TOPK = 1000
+TRIALS = 100_000
 
 
 def check_count(name: str, value: int, limit: int) -> None:

@@ -12,10 +12,13 @@ from recbole_ext.config.config import Config, merge_settings
 from recbole_ext.config.schema import typed
 from recbole_ext.data.atomic import write_table
 from recbole_ext.data.dataset import EventDataset
+from recbole_ext.data.download import data_digest
 from recbole_ext.data.split import Split
 from recbole_ext.errors import InputError
+from recbole_ext.evaluation.chains import evaluate_chains
 from recbole_ext.evaluation.evaluator import RANKINGS, by_novelty, evaluate
 from recbole_ext.hardware import tune_memory
+from recbole_ext.model.gcb.model import GCB
 from recbole_ext.model.registry import find_model
 from recbole_ext.result import FILE, Metrics, Result
 from recbole_ext.saved_model import SavedModel
@@ -66,13 +69,13 @@ def run_config(config: Config) -> Result:
         log.info(f"{config['model']} on {config['dataset']}, device {config['device']}")
         dataset = EventDataset(config)
         split = dataset.build()
-        folder = run_folder.begin(config, dataset.digest())
+        folder = run_folder.begin(config, data_digest(config))
         run_log.write_to(folder / run_folder.LOG)
         log.info(f"writing to {folder}")
         fitter = Fitter(dataset, folder / run_folder.CHECKPOINTS)
         fitter.seconds.update(data=perf_counter() - started, tokenize=0, train=0, evaluate=0)
 
-        fit = fitter.fit(config, split)
+        fit = fitter.fit(config, split.train, split.valid)
         with fitter.timing("evaluate"):
             result = _evaluate(fit, dataset, split, folder)
         _save_model(fit, fitter, split, result)
@@ -116,6 +119,9 @@ def _evaluate(fit: Fit, dataset: EventDataset, split: Split, folder: Path) -> Re
         best_epoch=fit.training.best_epoch or len(epochs),
         epochs=[asdict(epoch) for epoch in epochs],
     )
+    if isinstance(model, GCB) and config["score_chains"]:
+        for name, metrics in result.test.items():
+            metrics |= evaluate_chains(model, split.test, name)
     if model.reads_behaviors or dataset.target_behavior:
         result.test_by_novelty = by_novelty(test["all"].ranks, split.test, config["topk"])
     if model.reads_behaviors:

@@ -34,7 +34,7 @@ class Result:
     valid: dict[str, Metrics]
     test: dict[str, Metrics]
     coverage: dict[str, float]
-    choices: dict[str, str]
+    choices: dict[str, Any]
     saved_model: str
     best_epoch: int
     epochs: list[dict[str, Any]]
@@ -66,7 +66,14 @@ class Result:
         )
         choices = ", ".join(f"{key}={value}" for key, value in self.choices.items())
         footer = f"Chosen on validation: {choices}\nSaved in {self.output_dir}"
-        return f"{title}\n\n{self._table()}\n\n{footer}"
+        return "\n\n".join(filter(None, [title, self._table(), self._chain_table(), footer]))
+
+    def _chain_table(self) -> str:
+        names = [key for key in self.test["all"] if key.startswith("chain_")]
+        rows = [
+            [name, *(f"{metrics[name]:.4f}" for metrics in self.test.values())] for name in names
+        ]
+        return tabulate(rows, ["test", *self.test], disable_numparse=True) if rows else ""
 
     def _table(self) -> str:
         names = [key[1:] for key in self.test["all"] if key.startswith("m")]

@@ -1,4 +1,4 @@
-"""A run's `output_dir`: when it may be written to, and the files beside the model and the result."""
+"""A run's `output_dir`: when it may be used, and the files beside the model and result."""
 
 import hashlib
 import json

@@ -20,12 +20,12 @@ token_inner_size: 16      # TIEB's hidden width
 inner_size: 64            # FFEB's hidden width
 intent_length: 5          # L', the events of each auxiliary behavior that ABIP reads
 trend_weight: 0.8         # lambda, the trend's weight beside the diversity's
-dropout_prob: 0.3         # Dropout on the pooled trend
+dropout_prob: 0.2         # Dropout on the pooled trend
 loss_type: CE             # CE, or the paper's BCE
 
 # Our additions
 learn_trend_weight: true  # Learn lambda, starting from trend_weight
-input_dropout_prob: 0.3   # Dropout on the events that HITM and IDEM read
+input_dropout_prob: 0.2   # Dropout on the events that HITM and IDEM read
 tie_outputs: true         # Score by cosine to the item embeddings; IDEM then pools first
 temperature: 0.08         # Divides that cosine
 repeat_mixture: true      # Choose between the window's items and something new
@@ -34,10 +34,10 @@ repeat_layers: 1          # Its mixer blocks
 auxiliary_ratio: 2.0      # Auxiliary events to predict in an epoch, for each target event
 
 # Training
-epochs: 6
+epochs: 4
 train_batch_size: 512
 learner: adamw
-learning_rate: 0.004
+learning_rate: 0.005
 weight_decay: 0.05
 warmup_steps: 60
 decay_share: 0.6

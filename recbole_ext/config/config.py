@@ -53,6 +53,12 @@ class Config(RecBoleConfig):
     def replace(self, **changes: Any) -> "Config":
         return Config(self.model_class, self.dataset, config_dict=self.settings | changes)
 
+    def refuse_changed(self, keys: Sequence[str], reason: str) -> None:
+        """Refuse a change to a setting that this run would ignore."""
+        for key in keys:
+            if self[key] != typed(key, self._defaults[key]):
+                raise InputError(f"{key} has no effect {reason}")
+
     def refuse_unread(self) -> None:
         """Once a user's own model class is built, a key that it has not read is a mistake."""
         for key in self._own_keys:
@@ -137,8 +143,6 @@ class Config(RecBoleConfig):
             raise InputError(
                 f"valid_metric is {final['valid_metric']}, but topk lacks {cutoff}; change either"
             )
-        if "n_heads" in self._defaults and final.get("hidden_size", 0) % final["n_heads"]:
-            raise InputError("hidden_size must be a multiple of n_heads")
 
     def _init_device(self) -> None:
         final = self.final_config_dict

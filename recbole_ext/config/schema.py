@@ -168,6 +168,7 @@ TYPES: dict[str, Any] = {
     "input_dropout_prob": Dropout,
     "dropout_prob": Dropout,
     "temperature": Positive,
+    "loss_type": Annotated[Name, AfterValidator(str.upper)],
     # GCB
     "item_vectors": Literal["auto", "text", "cooccurrence", "file", "random"],
     "text_encoder": FilePath | None,
@@ -185,7 +186,16 @@ TYPES: dict[str, Any] = {
     "beams": _count_to(limits.BEAMS),
     "rerank": bool,
     "code_score_weight": Share,
+    "evidence_weight": Weight | Literal["auto"],
     "negatives": Count,
+    "generator": Literal["steps", "t5"],
+    "use_codes": bool,
+    "step_lists": Literal["marginal", "chains"],
+    "chain_beams": _count_to(limits.BEAMS),
+    "score_chains": bool,
+    "head_size": Count,
+    "constrained": bool,
+    "train_examples": Literal["prefixes", "last"],
     # TDBSR
     "use_teem": bool,
     "use_mask": bool,
@@ -235,6 +245,8 @@ def typed(key: str, value: Any, default: Any = None) -> Any:
 def convert(name: str, value: Any, kind: Any) -> Any:
     """`value` as `kind`, or an error that names it."""
     try:
+        # As text, True suits a switch and nothing else; as itself, it would pass for 1.
+        value = str(value) if isinstance(value, bool) else value
         return TypeAdapter(kind, config=_STRICTNESS).validate_python(value)
     except ValidationError as error:
         reason = error.errors()[0]["msg"].removeprefix("Value error, ")

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbole_ext.data.delimited import DelimitedFile
-from recbole_ext.data.values import BadValue, Strings, as_numpy, as_text
+from recbole_ext.data.values import BadValue, Strings, as_numpy, as_text, refuse_rounded
 from recbole_ext.errors import InputError, did_you_mean
 from recbole_ext.files import replacing
 
@@ -77,8 +77,11 @@ class Frame(Source):
     """A DataFrame in the place of an atomic file. Its names may carry `:type` or not."""
 
     def __init__(self, frame: pd.DataFrame, name: str) -> None:
-        self._frame = frame.rename(columns=lambda column: str(column).partition(":")[0])
-        self.name, self.types = name, dict.fromkeys(self._frame.columns, "token")
+        fields = [str(column).partition(":") for column in frame.columns]
+        self.name, self.types = name, {column: kind or "token" for column, _, kind in fields}
+        if len(self.types) < len(fields):
+            raise InputError(f"{name} has two columns of one name")
+        self._frame = frame.set_axis(list(self.types), axis="columns")
 
     def error(self, row: int, message: str) -> InputError:
         return InputError(f"{self.name}, row {self._frame.index[row]}: {message}")
@@ -115,6 +118,7 @@ def _filled(column: Strings) -> Strings:
     empty = as_numpy(pc.equal(column, ""))
     if empty.any():
         raise BadValue(column, empty, "")
+    refuse_rounded(column)
     return column
 
 

@@ -40,12 +40,12 @@ class Batches(ABC):
         self.config, self.steps = config, steps
         self._owners = train.events()[0]
         self._target_positions = np.flatnonzero(train.is_target)
-        # Row by row, RecBole's pre-split layout lists the one target that each history is for.
-        first = train.starts + 1
+        positions = np.arange(len(train.items))
+        self._is_example = train.is_target & (positions > train.starts[self._owners])
+        # Each row of RecBole's pre-split layout is a history for its one last target.
         if last_only or config["benchmark_filename"]:
-            last = np.searchsorted(self._target_positions, train.ends) - steps
-            first = np.maximum(first, self._target_positions[last.clip(min=0)])
-        self._is_example = train.is_target & (np.arange(len(train.items)) >= first[self._owners])
+            last = (np.searchsorted(self._target_positions, train.ends) - steps).clip(min=0)
+            self._is_example &= positions == self._target_positions[last][self._owners]
         self.examples = np.flatnonzero(self._is_example)
         if len(self.examples) == 0:
             raise InputError("no training event has an earlier event to be predicted from")

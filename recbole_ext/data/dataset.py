@@ -1,6 +1,5 @@
 """RecBole datasets over flat arrays: one with events, and one with only their vocabularies."""
 
-import hashlib
 import logging
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from recbole.utils import FeatureSource, FeatureType
 from recbole_ext import limits
 from recbole_ext.config.config import Config
 from recbole_ext.data.atomic import Source
-from recbole_ext.data.download import SUFFIXES, find_dataset
+from recbole_ext.data.download import find_dataset
 from recbole_ext.data.events import (
     Layout,
     check_target_behavior,
@@ -117,16 +116,6 @@ class EventDataset(Catalogue):
             raise InputError(f"{self._path('item')} describes none of the items in the .inter file")
         return table.reindex(self.items.tokens, fill_value="")
 
-    def digest(self) -> str:
-        """A hash of the bytes of every file that a run on this dataset may read."""
-        paths = [path for path in sorted(self.folder.iterdir()) if path.suffix in SUFFIXES]
-        digest = hashlib.sha256()
-        for path in filter(None, [*paths, self.config["item_vector_file"]]):
-            with open(path, "rb") as file:
-                while block := file.read(1 << 20):
-                    digest.update(block)
-        return digest.hexdigest()[:16]
-
     def _path(self, suffix: str) -> Path:
         return self.folder / f"{self.folder.name}.{suffix}"
 
@@ -151,9 +140,9 @@ def _read_sequences(
 ) -> tuple[Vocabulary, Vocabulary, Vocabulary, Histories]:
     file = open_atomic(path, config)
     events, order, rows = read_events(file, Layout.of(config), value_columns(file, config))
+    check_target_behavior(events, file, config)
     events = filter_events(events, order, file, rows, config)
     del rows
-    check_target_behavior(events, file, config)
     users, items = Vocabulary.hashed(events.users.used()), Vocabulary.hashed(events.items.used())
     behaviors = Vocabulary(sorted(events.behaviors.used()) if events.behaviors else [])
     owners = events.users.numbered(users)

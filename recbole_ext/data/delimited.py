@@ -33,15 +33,23 @@ class DelimitedFile:
     separator: str
     encoding: str = "utf-8"
     names: tuple[str, ...] | None = None
+    title_rows: int = 0  # rows of text above the header
 
     @cached_property
     def header(self) -> list[str]:
         if self.names:
             return list(self.names)
+        return [name.strip() for name in self._first_record.fields]
+
+    @cached_property
+    def _first_record(self) -> _Record:
         first = next(self._records(), None)
         if first is None:
             raise InputError(f"{self.path} is empty")
-        return [name.strip() for name in first.fields]
+        return first
+
+    def has_header(self) -> bool:
+        return next(self._records(), None) is not None
 
     def batches(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
         """Stream the columns at these positions, trimmed. Blank lines are no rows."""
@@ -53,7 +61,10 @@ class DelimitedFile:
             for batch in pyarrow.csv.open_csv(
                 self.path,
                 pyarrow.csv.ReadOptions(
-                    column_names=names, encoding=self.encoding, block_size=_BLOCK_BYTES
+                    column_names=names,
+                    encoding=self.encoding,
+                    block_size=_BLOCK_BYTES,
+                    skip_rows=self._first_record.line - 1,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
@@ -89,18 +100,18 @@ class DelimitedFile:
             consumed.append(line)
             return line
 
-        line = 1
+        line, titles, width = 1, self.title_rows, None
         try:
             with io.TextIOWrapper(pa.input_stream(self.path), encoding, newline="") as text:
                 # A quote that is open at the end of the file swallows this last line, and shows.
                 lines = chain(text, ["\n", ""])
                 for fields in csv.reader(map(remember, lines), delimiter=self.separator):
-                    if len(fields) == 1 or len(fields) != len(self.__dict__.get("header", ())):
-                        blank = not "".join(consumed).strip()
-                    else:
-                        blank = False
-                    if not blank:
-                        yield _Record(line, fields, consumed.copy())
+                    # As Arrow has it: a line of the right number of empty fields is a row.
+                    if "".join(consumed).strip() or len(fields) == width:
+                        titles -= 1
+                        if titles < 0:
+                            width = width or len(self.names or fields)
+                            yield _Record(line, fields, consumed.copy())
                     line += len(consumed)
                     consumed.clear()
         except UnicodeError:

@@ -1,5 +1,6 @@
 """Finding a dataset's folder, and fetching it from RecBole's list if it is absent."""
 
+import hashlib
 import http.client
 import logging
 import shutil
@@ -18,7 +19,7 @@ from recbole_ext.files import replacing
 log = logging.getLogger(__name__)
 
 URL_LIST = RECBOLE / "properties" / "dataset" / "url.yaml"
-SUFFIXES = (".inter", ".item", ".user")
+_SUFFIXES = (".inter", ".item", ".user")
 
 
 def find_dataset(config: Config) -> Path:
@@ -32,13 +33,25 @@ def find_dataset(config: Config) -> Path:
     url = read_settings(URL_LIST).get(name)
     if url is None or any(folder.glob("*")):
         present = [path.parent.name for path in folder.parent.glob("*/*.inter")]
+        hint = did_you_mean(name, present) or "."
         raise InputError(
-            f"there is no file {(folder / name).absolute()}.inter{did_you_mean(name, present) or '.'} "
+            f"there is no file {(folder / name).absolute()}.inter{hint} "
             "Point --data_path at the folder above the dataset's own, make atomic files from a CSV "
             "with `convert`, or name a dataset from RecBole's download list, such as amazon-beauty"
         )
     download(url, folder, config["show_progress"])
     return folder
+
+
+def data_digest(config: Config) -> str:
+    """A hash of the bytes of every data file that a run with these settings may read."""
+    paths = [path for path in sorted(find_dataset(config).iterdir()) if path.suffix in _SUFFIXES]
+    digest = hashlib.sha256()
+    for path in filter(None, [*paths, config["item_vector_file"]]):
+        with open(path, "rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()[:16]
 
 
 def download(url: str, folder: Path, show_progress: bool) -> None:
@@ -70,7 +83,7 @@ def _fetch(url: str, path: Path, show_progress: bool) -> None:
 def _unpack(path: Path, name: str) -> None:
     with zipfile.ZipFile(path) as archive:
         for member in map(PurePosixPath, archive.namelist()):
-            if member.suffix in SUFFIXES and not member.name.startswith("."):
+            if member.suffix in _SUFFIXES and not member.name.startswith("."):
                 target = path.with_name(name + member.suffix)
                 with archive.open(str(member)) as source, target.open("xb") as file:
                     shutil.copyfileobj(source, file)

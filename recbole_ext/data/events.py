@@ -132,7 +132,7 @@ def check_target_behavior(events: Events, file: AtomicFile, config: Config) -> N
         file.require(config["RATING_FIELD"], "RATING_FIELD")
     elif field and (field != "behavior" or target not in ("buy", None)):
         file.require(field, "BEHAVIOR_FIELD")
-    if events.behaviors and not events.has_behavior(target).any():
+    if len(events) and events.behaviors and not events.has_behavior(target).any():
         found = ", ".join(sorted(events.behaviors.used())[:20])
         raise InputError(
             f"target_behavior is {target}, but the behaviors in {file.path} are {found}"

@@ -91,7 +91,7 @@ class Histories:
         )
 
     def padded(self, values: np.ndarray, width: int) -> np.ndarray:
-        """One row of `values` for each history, padded on the right. [events] -> [histories, width]"""
+        """Each history's `values`, padded on the right. [events] -> [histories, width]"""
         rows, positions = self.events()
         table = np.zeros((len(self), width, *values.shape[1:]), dtype=np.int64)
         table[rows, positions - self.starts[rows]] = values[positions]

@@ -10,7 +10,7 @@ from recbole_ext.config.config import Config
 from recbole_ext.data.events import Coded, open_atomic
 from recbole_ext.data.histories import Histories
 from recbole_ext.data.split import HeldOut, Split
-from recbole_ext.data.values import as_numpy
+from recbole_ext.data.values import as_numpy, split_values
 from recbole_ext.data.vocabulary import Vocabulary
 from recbole_ext.errors import InputError
 
@@ -46,5 +46,5 @@ def _read_part(path: Path, config: Config) -> pa.Table:
     if len(rows.table) == 0:
         raise InputError(f"{path} has no rows")
     joined = pc.binary_join_element_wise(rows.ids(history), rows.ids(item), separator)
-    items = pc.split_pattern_regex(joined, f"\\x{ord(separator):02x}+")
+    items = split_values(joined, separator)
     return pa.table({"user": rows.ids(user), "items": items})

@@ -30,6 +30,19 @@ def as_text(column: Strings) -> Strings:
     return pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
 
 
+def split_values(column: Strings, separator: str) -> Strings:
+    """A `token_seq` or `float_seq` column as lists."""
+    return pc.split_pattern_regex(column, f"\\x{ord(separator):02x}+")
+
+
+def refuse_rounded(column: Strings) -> None:
+    """A spreadsheet saves a long number as 1.43322E+12, which makes different ones equal."""
+    if pc.any(pc.match_substring(column, "E+")).as_py():
+        rounded = as_numpy(pc.match_substring_regex(column, r"^\d([.,]\d{1,5})?E\+\d\d$"))
+        if rounded.any():
+            raise BadValue(column, rounded, "was rounded by a spreadsheet; export it in full")
+
+
 def is_number(column: Strings) -> np.ndarray:
     return as_numpy(pc.match_substring_regex(column, _NUMBER))
 
@@ -63,5 +76,6 @@ def parse_times(column: Strings) -> np.ndarray:
     """Values that sort as the times do. The first row decides between numbers and ISO dates."""
     reason = "is neither a number nor an ISO date, or not of the same kind as the first row's"
     if is_number(column[:1]).all():
+        refuse_rounded(column)
         return parse_numbers(column, reason)
     return parse_dates(column, "ISO8601", reason)

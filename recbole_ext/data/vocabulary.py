@@ -19,7 +19,7 @@ class Vocabulary:
 
     @classmethod
     def hashed(cls, ids: np.ndarray) -> "Vocabulary":
-        """Number distinct ids by a keyed hash, which knows neither their sort rank nor their row."""
+        """Number distinct ids by a keyed hash, which knows neither sort rank nor row."""
         hashes = pd.util.hash_array(ids.astype(object), hash_key=_HASH_KEY, categorize=False)
         return cls(ids[np.argsort(hashes, kind="stable")])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recbole_ext.data.split import HeldOut
-from recbole_ext.evaluation.metrics import gains, summarize
+from recbole_ext.evaluation.metrics import first_hit, gains, summarize
 from recbole_ext.model.base import MultiStepRecommender, ranked_batches
 
 RANKINGS = ("all", "unseen")
@@ -26,8 +26,7 @@ def evaluate(model: MultiStepRecommender, held_out: HeldOut, ranking: str = "all
     depth = max(10, *cutoffs)
     for rows, lists in ranked_batches(model, held_out.histories, depth, ranking == "unseen"):
         items = lists.items.numpy()
-        hits = items == held_out.targets[rows, :, None]
-        ranks[rows] = (hits.argmax(axis=2) + 1) * hits.any(axis=2)
+        ranks[rows] = first_hit(items == held_out.targets[rows, :, None])
         shown[items[:, :, :10]] = True
     return Evaluation(ranks, float(shown[1:].mean()), summarize(ranks, cutoffs))
 

@@ -5,6 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 
+def first_hit(hits: np.ndarray) -> np.ndarray:
+    """The rank of the first hit along the last axis, or 0."""
+    return (hits.argmax(axis=-1) + 1) * hits.any(axis=-1)
+
+
 def gains(ranks: np.ndarray, metric: str, cutoff: int) -> np.ndarray:
     """What each target adds to `hr` or `ndcg`. Ranks count from 1, and 0 is a miss."""
     hit = (ranks > 0) & (ranks <= cutoff)

@@ -1,6 +1,7 @@
 """What the trainer, the evaluator and the recommender ask of every model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -12,10 +13,11 @@ from recbole_ext.config.config import Config
 from recbole_ext.data.batches import Batches, interaction_of
 from recbole_ext.data.dataset import Catalogue, EventDataset
 from recbole_ext.data.histories import Histories
-from recbole_ext.model.ranking import ItemFilter, RankedLists, top_items
+from recbole_ext.model.ranking import Chains, ItemFilter, RankedLists, top_items
 from recbole_ext.progress import progress
 
 _SCORES_AT_ONCE = 1 << 23
+Found = TypeVar("Found", RankedLists, Chains)
 
 
 class MultiStepRecommender(SequentialRecommender):
@@ -32,6 +34,10 @@ class MultiStepRecommender(SequentialRecommender):
 
     def prepare(self, dataset: EventDataset, train: Histories) -> None:
         """Learn, into buffers, whatever comes before gradient descent or in place of it."""
+
+    def ranking_choices(self) -> list[dict[str, Any]]:
+        """Settings left to `auto` that need no new training. The first holds until chosen."""
+        return []
 
     def step_scores(self, interaction: Interaction) -> Iterator[Tensor]:
         """Every item's score, for one step after another. k x [rows, items]"""
@@ -57,9 +63,9 @@ class MultiStepRecommender(SequentialRecommender):
         """Columns about the items to leave in the run's folder, if the model has any."""
         return {}
 
-    def rows_at_once(self) -> int:
-        """How many histories `rank` can take in bounded memory."""
-        return int(max(1, _SCORES_AT_ONCE // self.n_items))
+    def batch_rows(self) -> int:
+        """How many histories `rank` takes at once, in bounded memory."""
+        return min(self.config["eval_batch_size"], max(1, _SCORES_AT_ONCE // self.n_items))
 
     def interaction(self, histories: Histories) -> Interaction:
         return interaction_of(histories, self.config).to(self.device)
@@ -84,11 +90,29 @@ def ranked_batches(
     allowed: Tensor | None = None,
 ) -> Iterator[tuple[slice, RankedLists]]:
     """The one way from histories to lists, for evaluating and for recommending alike."""
+    return in_batches(
+        model,
+        histories,
+        lambda batch, wanted: model.rank(batch, topk, wanted),
+        exclude_seen,
+        allowed,
+        model.batch_rows(),
+    )
+
+
+def in_batches(
+    model: MultiStepRecommender,
+    histories: Histories,
+    search: Callable[[Histories, ItemFilter], Found],
+    exclude_seen: bool,
+    allowed: Tensor | None,
+    size: int,
+) -> Iterator[tuple[slice, Found]]:
+    """Search for `size` histories at a time, and bring what is found to the CPU."""
     model.eval()
-    size = min(model.config["eval_batch_size"], model.rows_at_once())
     for start in progress(range(0, len(histories), size), "rank", model.config["show_progress"]):
         rows = slice(start, start + size)
         wanted = ItemFilter.of(histories[rows], exclude_seen, allowed, model.device)
         with torch.no_grad():
-            found = model.rank(model.visible(histories[rows]), topk, wanted)
-        yield rows, RankedLists(found.items.cpu(), found.scores.cpu())
+            found = search(model.visible(histories[rows]), wanted)
+        yield rows, type(found)(*(tensor.cpu() for tensor in found))

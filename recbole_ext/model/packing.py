@@ -27,7 +27,7 @@ class Packing(NamedTuple):
 
 
 def pack(lengths: Tensor) -> Packing:
-    """Each bin takes the longest sequence left, and then the shortest ones for as long as they fit."""
+    """Each bin takes the longest sequence left, and then the shortest ones while they fit."""
     sizes = lengths.cpu().numpy()
     order = np.argsort(sizes, kind="stable")
     ordered, width = sizes[order].tolist(), int(sizes.max())

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.histories import Histories
+from recbole_ext.errors import Diverged
 
 
 class RankedLists(NamedTuple):
@@ -19,6 +20,32 @@ class RankedLists(NamedTuple):
     def stack(cls, lists: "list[RankedLists]") -> "RankedLists":
         """One step after another. k x [histories, topk] -> [histories, k, topk]"""
         return cls(*(torch.stack(parts, dim=1) for parts in zip(*lists, strict=True)))
+
+
+class Chains(NamedTuple):
+    """Whole sequences of next items, best first. A missing one is item 0 with a score of -inf."""
+
+    items: Tensor  # [histories, chains, k]
+    scores: Tensor  # [histories, chains], log-probabilities
+
+    def best(self, count: int) -> "Chains":
+        scores, order = self.scores.sort(dim=1, descending=True, stable=True)
+        items = self.items.take_along_dim(order[:, :count, None], dim=1)
+        room = count - items.shape[1]
+        scores = torch.nn.functional.pad(scores[:, :count], (0, room), value=-torch.inf)
+        items = torch.nn.functional.pad(items, (0, 0, 0, room))
+        return Chains(items * scores.isfinite()[:, :, None], scores)
+
+    def step_lists(self, topk: int) -> RankedLists:
+        """The paper's lists: step j's is the distinct j-th items of the chains, best first."""
+        lists = []
+        for items in self.items.unbind(dim=2):
+            items, order = items.sort(dim=1, stable=True)
+            repeated = items.diff(dim=1, prepend=torch.zeros_like(items[:, :1])) == 0
+            lists.append(
+                best_of(self.scores.gather(1, order).masked_fill(repeated, -torch.inf), items, topk)
+            )
+        return RankedLists.stack(lists)
 
 
 @dataclass(frozen=True)
@@ -38,6 +65,24 @@ class ItemFilter:
         pairs = (torch.from_numpy(a).long().to(device) for a in (rows, histories.items[positions]))
         return cls(None if allowed is None else allowed.to(device), *pairs)
 
+    @property
+    def bars_nothing(self) -> bool:
+        return self.allowed is None and len(self.rows) == 0
+
+    def for_beams(self, chains: Tensor, no_repeat: bool) -> "ItemFilter":
+        """The filter with a row for each beam. [histories, beams, items so far]"""
+        width, beams = chains.shape[1], torch.arange(chains.shape[:2].numel(), device=chains.device)
+        rows = (self.rows[:, None] * width + beams[:width]).flatten()
+        items = self.items.repeat_interleave(width)
+        if no_repeat:
+            rows = torch.cat([rows, beams.repeat_interleave(chains.shape[2])])
+            items = torch.cat([items, chains.flatten()])
+        return ItemFilter(self.allowed, rows[items > 0], items[items > 0])
+
+    def part(self, start: int, stop: int) -> "ItemFilter":
+        inside = (self.rows >= start) & (self.rows < stop)
+        return ItemFilter(self.allowed, self.rows[inside] - start, self.items[inside])
+
     def apply(self, scores: Tensor) -> Tensor:
         """Set what is barred, and padding, to -inf, in place. [histories, items]"""
         scores[:, 0] = -torch.inf
@@ -46,7 +91,9 @@ class ItemFilter:
 
 
 def best_of(scores: Tensor, items: Tensor, topk: int) -> RankedLists:
-    """The best candidates of each row, with ties in the order of item numbers. [rows, candidates]"""
+    """The best candidates of each row, with ties by item number. [rows, candidates]"""
+    if scores.isnan().any():
+        raise Diverged("the model gave an item a score of NaN; lower learning_rate")
     # A float's bits sort as it does once the negative ones are flipped, so one integer key holds
     # the score and then the item. Adding zero turns -0.0 into 0.0.
     bits = (scores.float() + 0).view(torch.int32)
@@ -61,8 +108,6 @@ def best_of(scores: Tensor, items: Tensor, topk: int) -> RankedLists:
 def top_items(scores: Tensor, topk: int) -> RankedLists:
     """As `best_of` over the whole catalogue. [rows, items] -> [rows, topk]"""
     values, items = scores.topk(min(topk + 1, scores.shape[1]), dim=1)
-    if values.isnan().any():
-        raise FloatingPointError("the model gave an item a score of NaN")
     found = best_of(values, items, topk)
     # Only a tie across the cut needs a second look at the whole row.
     tied = values[:, -1] == found.scores[:, -1]

@@ -3,7 +3,7 @@
 import pkgutil
 from importlib import import_module
 
-from recbole.model import sequential_recommender as stock
+import torch
 from recbole.model.abstract_recommender import SequentialRecommender
 
 from recbole_ext.config.config import Config, is_users_own
@@ -15,6 +15,11 @@ from recbole_ext.model.baselines.rules import Popularity, Recency
 from recbole_ext.model.baselines.stock import Baseline
 from recbole_ext.model.gcb.model import GCB
 from recbole_ext.model.tdbsr.model import TDBSR
+
+# Importing RecBole's SINE turns autograd's anomaly detection on for the whole process, which
+# makes every model train three times slower. Leaving this block puts it back as it was.
+with torch.autograd.set_detect_anomaly(False):
+    from recbole.model import sequential_recommender as stock
 
 OURS = {cls.__name__: cls for cls in (GCB, TDBSR, Popularity, Recency)}
 REFUSED = {
@@ -62,6 +67,10 @@ def build_model(config: Config, dataset: Catalogue) -> MultiStepRecommender:
         cls = _FASTER.get(cls, Baseline) if config["loss_type"] == "CE" else Baseline
     try:
         model: MultiStepRecommender = cls(config, dataset.with_config(config))
-    except (NotImplementedError, AssertionError) as error:  # How RecBole's models refuse a setting.
+    except (
+        NotImplementedError,
+        AssertionError,
+        ValueError,
+    ) as error:  # How RecBole's models refuse a setting.
         raise InputError(f"{config['model']}: {error}") from None
     return model

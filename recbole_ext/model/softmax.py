@@ -22,7 +22,7 @@ def softmax_loss(
     bias: Tensor | None = None,
     bonus: Bonus | None = None,
 ) -> Tensor:
-    """The summed cross-entropy of `queries @ table.T + bias + bonus`. [rows, d], [items, d], [rows]"""
+    """The summed cross-entropy of `queries @ table.T + bias + bonus`. [rows, d], [items, d]"""
     columns, values = bonus or (None, None)
     loss: Tensor = _ChunkedSoftmax.apply(queries, table, bias, values, columns, targets)
     return loss

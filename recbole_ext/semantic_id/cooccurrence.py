@@ -1,5 +1,7 @@
 """What the training sequences say about which items belong together."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.sparse
 import torch
@@ -9,18 +11,26 @@ from torch import Tensor
 
 from recbole_ext.data.histories import Histories
 
-_REACH = 4
+
+def follower_counts(
+    train: Histories, n_items: int, gap_weights: Sequence[float]
+) -> scipy.sparse.csr_matrix:
+    """How often the column's item came soon after the row's, another. [items, items]"""
+    rows, positions = train.events()
+    items = train.items[positions]
+    counts = scipy.sparse.csr_matrix((n_items, n_items), dtype=np.float32)
+    for gap, weight in enumerate(gap_weights, start=1):
+        paired = (rows[gap:] == rows[:-gap]) & (items[gap:] != items[:-gap])
+        pairs = (items[:-gap][paired], items[gap:][paired])
+        counts += scipy.sparse.csr_matrix(
+            (np.full(paired.sum(), weight, np.float32), pairs), counts.shape
+        )
+    return counts
 
 
 def neighbor_counts(train: Histories, n_items: int) -> scipy.sparse.csr_matrix:
     """How often two different items are within four positions of each other. [items, items]"""
-    rows, positions = train.events()
-    items = train.items[positions]
-    counts = scipy.sparse.csr_matrix((n_items, n_items), dtype=np.float32)
-    for gap in range(1, _REACH + 1):
-        paired = (rows[gap:] == rows[:-gap]) & (items[gap:] != items[:-gap])
-        pairs = (items[gap:][paired], items[:-gap][paired])
-        counts += scipy.sparse.csr_matrix((np.ones(paired.sum(), np.float32), pairs), counts.shape)
+    counts = follower_counts(train, n_items, (1, 1, 1, 1))
     return (counts + counts.T).tocsr()
 
 

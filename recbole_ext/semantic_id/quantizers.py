@@ -72,6 +72,7 @@ class RQVAE(ResidualKMeans):
     def forward(self, vectors: Tensor) -> Tensor:
         return super().forward(self._latents(vectors))
 
+    @torch.enable_grad()
     def fit(self, vectors: Tensor, levels: int, size: int, seed: int) -> None:
         start = residual_kmeans(self._latents(vectors), levels, size, seed)
         codebooks, decoder = nn.Parameter(start), self._mlp(self.LATENT, vectors.shape[1])

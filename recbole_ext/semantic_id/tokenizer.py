@@ -57,6 +57,14 @@ class ItemTokenizer(Fitted):
             f"{int((self.codes[:, -1] > 0).sum()):,} items need the collision code"
         )
 
+    def extend(self, vectors: Tensor) -> None:
+        """Give new items IDs, and leave every other ID as it is. They count as fairly popular."""
+        vectors = vectors.to(self.codes.device)
+        codes = torch.cat([self.codes[1:, :-1], self.quantizer(vectors)]).cpu()
+        self.codes = F.pad(with_collision_code(codes), (0, 0, 1, 0)).to(vectors.device)
+        self.vectors = torch.cat([self.vectors, vectors])
+        self.counts = torch.cat([self.counts, self.counts[1:].median().expand(len(vectors))])
+
     @property
     def trie(self) -> CodeTrie:
         return self._structure()[0]

@@ -53,6 +53,17 @@ class CodeTrie:
         shifts = (first - (counts.cumsum(0) - counts)).index_select(0, parents)
         return Children(parents, torch.arange(len(parents), device=nodes.device) + shifts, counts)
 
+    def find(self, codes: Tensor) -> Tensor:
+        """The item that each ID spells, or 0 if there is none. [..., levels] -> [...]"""
+        nodes, exists = torch.zeros_like(codes[..., 0]), (codes >= 0).all(dim=-1)
+        radix = max(int(codes.max()), int(self.levels[-1].paths.max())) + 1
+        for depth, level in enumerate(self.levels):
+            keys = torch.repeat_interleave(level.offsets.diff()) * radix + level.paths[:, depth]
+            wanted = nodes * radix + codes[..., depth]
+            nodes = torch.searchsorted(keys, wanted).clamp(max=len(keys) - 1)
+            exists &= keys[nodes] == wanted
+        return self.items[nodes] * exists
+
     def totals(self, depth: int, values: Tensor) -> Tensor:
         """Sum a value of each item up to this level's nodes. [items] -> [nodes]"""
         level = self.levels[depth]

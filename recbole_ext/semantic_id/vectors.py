@@ -12,9 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from recbole_ext.config.config import Config
+from recbole_ext.data.atomic import Source
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import open_atomic
-from recbole_ext.data.values import BadValue, as_numpy, parse_numbers
+from recbole_ext.data.values import BadValue, as_numpy, parse_numbers, split_values
+from recbole_ext.data.vocabulary import Vocabulary
 from recbole_ext.errors import InputError
 from recbole_ext.semantic_id.cooccurrence import cooccurrence_vectors
 from recbole_ext.semantic_id.text import Tfidf, encode_text
@@ -55,7 +57,31 @@ class ItemEncoder(Fitted):
         vectors = F.normalize((raw - self.mean.cpu()) @ self.whitener.cpu(), dim=1)
         return vectors * raw.any(dim=1, keepdim=True)
 
-    def raw_text(self, text: pd.DataFrame) -> Tensor:
+    def describe(self, source: Source) -> tuple[np.ndarray, Tensor]:
+        """The ids and vectors of new items, given as the catalogue's were."""
+        if self.source == "file":
+            ids, raw = read_vectors(source, self.config)
+        elif self.source == "text":
+            key = source.require(self.config["ITEM_ID_FIELD"], "ITEM_ID_FIELD")
+            columns = [source.require(name, "the model") for name in self.tfidf.columns]
+            rows = source.read([key, *columns])
+            ids, text = as_numpy(rows.ids(key)), rows.table.to_pandas()
+            raw = self._raw_text(text) if len(ids) else torch.zeros(0, len(self.mean))
+        else:
+            raise InputError(f"this model's item vectors are {self.source}, not from metadata")
+        if raw.shape[1] != len(self.mean):
+            raise InputError(
+                f"{source.name}: vectors have {raw.shape[1]} values, not {len(self.mean)}"
+            )
+        if (repeated := pd.Index(ids).duplicated()).any():
+            raise InputError(f"{source.name} lists item {ids[repeated.argmax()]} twice")
+        if not (described := raw.any(dim=1).numpy()).all():
+            raise InputError(
+                f"{source.name} says nothing known about item {ids[described.argmin()]}"
+            )
+        return ids, self(raw)
+
+    def _raw_text(self, text: pd.DataFrame) -> Tensor:
         text, config = text[self.tfidf.columns], self.config
         parts = [self.tfidf(text)]
         if encoder := config["text_encoder"]:
@@ -72,9 +98,13 @@ class ItemEncoder(Fitted):
                 "item_vector_file goes with item_vectors=file or auto, and file needs it"
             )
         if path:
-            return "file", read_vectors(Path(path), dataset)
+            ids, given = read_vectors(open_atomic(Path(path), config), config)
+            rows = Vocabulary(pd.unique(ids)).numbers(dataset.items.tokens)
+            if not rows.any():
+                raise InputError(f"{path} describes none of the items in the .inter file")
+            return "file", F.pad(given[~pd.Index(ids).duplicated()], (0, 0, 1, 0))[rows]
         if source in ("auto", "text") and self.tfidf.fit(dataset.item_text, 2 * size, seed):
-            return "text", self.raw_text(dataset.item_text)
+            return "text", self._raw_text(dataset.item_text)
         if source == "text":
             raise InputError(
                 f"item_vectors is text, but {dataset.folder} has no .item file with text"
@@ -94,31 +124,24 @@ def _whitener(centred: Tensor, size: int, power: float) -> Tensor:
     return F.pad(axes * scale, (0, size - len(scale))).float()
 
 
-def read_vectors(path: Path, dataset: EventDataset) -> Tensor:
-    """The one `float_seq` column of an atomic file, by item number. -> [items, width]"""
-    config = dataset.config
-    file = open_atomic(path, config)
-    key = file.require(config["ITEM_ID_FIELD"], "ITEM_ID_FIELD")
-    columns = [name for name, kind in file.types.items() if kind == "float_seq"]
+def read_vectors(source: Source, config: Config) -> tuple[np.ndarray, Tensor]:
+    """The ids, and the one `float_seq` column. -> [rows], [rows, width]"""
+    key = source.require(config["ITEM_ID_FIELD"], "ITEM_ID_FIELD")
+    columns = [name for name, kind in source.types.items() if kind == "float_seq"]
     if len(columns) != 1:
-        raise InputError(f"{path} must have exactly one float_seq column, not {len(columns)}")
-    rows = file.read([key, *columns])
+        raise InputError(f"{source.name} must have one float_seq column, not {len(columns)}")
+    rows = source.read([key, *columns])
     ids = as_numpy(rows.ids(key))
-    numbers = dataset.items.numbers(ids)
-    if not numbers.any():
-        raise InputError(f"{path} describes none of the items in the .inter file")
-    lists = pc.split_pattern(rows.ids(columns[0]), config["seq_separator"])
+    if len(ids) == 0:
+        raise InputError(f"{source.name} has no rows")
+    lists = split_values(rows.ids(columns[0]), config["seq_separator"])
     widths = as_numpy(pc.list_value_length(lists))
     if (widths != widths[0]).any():
         row = int((widths != widths[0]).argmax())
-        raise rows.error(
-            row, f"item {ids[row]} has {widths[row]} values; the first has {widths[0]}"
-        )
+        raise rows.error(row, f"item {ids[row]} has {widths[row]} values, not {widths[0]}")
     try:
         values = parse_numbers(pc.list_flatten(lists), "is not a finite number")
     except BadValue as error:
         row = error.row // int(widths[0])
         raise rows.error(row, f"in the vector of item {ids[row]}, a value {error}") from None
-    vectors = np.zeros((dataset.item_num, widths[0]), dtype=np.float32)
-    vectors[numbers[::-1]] = values.reshape(len(ids), -1)[::-1]
-    return torch.from_numpy(vectors)
+    return ids, torch.from_numpy(values.reshape(len(ids), -1).astype(np.float32))

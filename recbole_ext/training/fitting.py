@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 from recbole.utils import init_seed
 
 from recbole_ext.config.config import Config
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.histories import Histories
-from recbole_ext.data.split import HeldOut, Split
+from recbole_ext.data.split import HeldOut
 from recbole_ext.evaluation.evaluator import Evaluation, evaluate
 from recbole_ext.model.base import MultiStepRecommender, TrainedRecommender
 from recbole_ext.model.registry import build_model
@@ -21,13 +22,15 @@ from recbole_ext.training.trainer import Trainer, TrainingState
 
 log = logging.getLogger(__name__)
 
+_CHOICE_LISTS = 8000
+
 
 @dataclass
 class Fit:
     model: MultiStepRecommender
     training: TrainingState
     valid: Evaluation
-    choices: dict[str, str]
+    choices: dict[str, Any]
 
     @property
     def score(self) -> float:
@@ -43,17 +46,19 @@ class Fitter:
     on_check: Callable[[int, float], None] | None = None
     seconds: Counter[str] = field(default_factory=Counter)
 
-    def fit(self, config: Config, split: Split) -> Fit:
-        """The best variant by `valid_metric`. The test data is not touched."""
+    def fit(self, config: Config, train: Histories, valid: HeldOut) -> Fit:
+        """The best variant by `valid_metric`."""
         best = None
         for choices in self._history_choices(config):
-            variant = config.replace(**choices) if choices else config
+            variant = config.replace(**choices)
             if choices:
                 log.info(f"trying history_events={choices['history_events']}")
             model, training = self.train(
-                variant, split.train, split.valid, "-".join(["fit", *choices.values()])
+                variant, train, valid, "-".join(["fit", *choices.values()])
             )
-            fit = self._with_best_steps(model, training, split.valid, choices)
+            with self.timing("evaluate"):
+                settled = choices | _settle_ranking(model, valid)
+                fit = Fit(model, training, evaluate(model, valid), settled)
             best = fit if best is None or fit.score > best.score else best
         assert best
         return best
@@ -97,19 +102,15 @@ class Fitter:
             return [{"history_events": "all"}, {"history_events": "target"}]
         return [{}]
 
-    def _with_best_steps(
-        self,
-        model: MultiStepRecommender,
-        training: TrainingState,
-        valid: HeldOut,
-        choices: dict[str, str],
-    ) -> Fit:
-        config, fits = model.config, []
-        undecided = config["multi_step"] == "auto" and model.steps > 1
-        for more in [{"multi_step": "reuse"}, {"multi_step": "feedback"}] if undecided else [{}]:
-            config.final_config_dict.update(more)
-            with self.timing("evaluate"):
-                fits.append(Fit(model, training, evaluate(model, valid), choices | more))
-        best = max(fits, key=lambda fit: fit.score)
-        config.final_config_dict.update(best.choices)
-        return best
+
+def _settle_ranking(model: MultiStepRecommender, valid: HeldOut) -> dict[str, Any]:
+    """Put the best of the model's ranking choices into its config."""
+    settings, sample = model.config.final_config_dict, valid.sample(_CHOICE_LISTS // model.steps)
+
+    def score(choice: dict[str, Any]) -> float:
+        settings.update(choice)
+        return evaluate(model, sample).metrics[settings["valid_metric"]]
+
+    best = max(model.ranking_choices(), key=score, default={})
+    settings.update(best)
+    return best

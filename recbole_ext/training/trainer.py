@@ -18,7 +18,7 @@ from torch import Tensor
 from recbole_ext.config.config import Config
 from recbole_ext.data.batches import Batches
 from recbole_ext.data.split import HeldOut
-from recbole_ext.errors import InputError
+from recbole_ext.errors import Diverged
 from recbole_ext.evaluation.evaluator import evaluate
 from recbole_ext.hardware import has_fast_bfloat16
 from recbole_ext.model.base import TrainedRecommender
@@ -27,8 +27,8 @@ from recbole_ext.storage import load_tensors, prefixed, save_tensors, section
 
 log = logging.getLogger(__name__)
 
-# Ranking for one user costs about as much as training on three targets, for each step.
-_TARGETS_PER_CHECKED_USER = 60
+# Ranking for one user costs about as much as training on ten targets.
+_TARGETS_PER_CHECKED_USER = 100
 
 
 @dataclass
@@ -139,7 +139,7 @@ class Trainer(RecBoleTrainer):
         for step, batch in enumerate(progress(train_data.epoch(rng), label, show, steps)):
             loss = self.step(batch, self._rate((epoch_idx - 1) * steps + step, self.epochs * steps))
             if not math.isfinite(loss):
-                raise InputError(
+                raise Diverged(
                     f"the loss is {loss} at step {step + 1} of epoch {epoch_idx}; lower "
                     "learning_rate, or set clip_grad_norm"
                 )
@@ -175,7 +175,7 @@ class Trainer(RecBoleTrainer):
     def _valid_users(self, train_data: Batches) -> int:
         """Counted, not timed, so that a seed gives the same run on any machine."""
         between_checks = train_data.n_targets * self.config["eval_step"]
-        affordable = between_checks // (_TARGETS_PER_CHECKED_USER * self.config["target_len"])
+        affordable = between_checks // _TARGETS_PER_CHECKED_USER
         return int(self.config["valid_users"] or np.clip(affordable, 1000, 20_000))
 
     def _check(self, sample: HeldOut) -> float:

@@ -1,6 +1,7 @@
 """Any one-step RecBole model, unchanged, as a multi-step one."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from recbole.data.interaction import Interaction
@@ -37,6 +38,10 @@ class Baseline(TrainedRecommender):
 
     def prepare(self, dataset: EventDataset, train: Histories) -> None:
         self.trained_users[train.users[train.lengths > 1]] = True
+
+    def ranking_choices(self) -> list[dict[str, Any]]:
+        undecided = self.config["multi_step"] == "auto" and self.steps > 1
+        return [{"multi_step": "reuse"}, {"multi_step": "feedback"}] if undecided else []
 
     def batches(self, train: Histories) -> Batches:
         return PrefixBatches(train, self.config, steps=1)

@@ -1,5 +1,7 @@
 """The code decoder: an item's codes, coarse to fine, from a state and the codes so far."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -10,6 +12,13 @@ from recbole_ext.semantic_id.tokenizer import ItemTokenizer
 from recbole_ext.semantic_id.trie import Children
 
 
+class Context(NamedTuple):
+    """What the decoder computes once for each state, whatever the codes so far."""
+
+    hidden: Tensor  # [rows, width]
+    direct: list[Tensor]  # levels x [rows, codes]
+
+
 class CodeDecoder(nn.Module):
     """Each softmax is over a node's children only, so the items' probabilities sum to one.
 
@@ -17,39 +26,54 @@ class CodeDecoder(nn.Module):
     product with a codebook, and nothing at a node with one child.
     """
 
+    prefix_scale = 8  # So that these move as fast as the state's projection that they join.
+
     def __init__(self, config: Config) -> None:
         super().__init__()
         levels, size, width = config["code_levels"], config["codebook_size"], config["decoder_size"]
         self.project = nn.Linear(config["hidden_size"], width)
+        self.tie = nn.Linear(config["hidden_size"], config["hidden_size"], bias=False)
+        nn.init.eye_(self.tie.weight)
         self.prefixes = nn.Parameter(torch.randn(levels, size, width) * 0.02)
         self.codes = nn.Parameter(torch.randn(levels + 1, size, width) * 0.02)
         self.popularity = nn.Parameter(torch.full((levels + 1,), 0.5))
 
-    def first(self, context: Tensor, tokenizer: ItemTokenizer) -> Tensor:
+    def context(self, states: Tensor, inputs: Tensor) -> Context:
+        """`inputs` are the encoder's code embeddings: tied to them, it is easy to repeat a code."""
+        direct = F.linear(self.tie(states), inputs.flatten(0, 1)).unflatten(1, inputs.shape[:2])
+        return Context(self.project(states), [part.contiguous() for part in direct.unbind(1)])
+
+    def first(self, context: Context, tokenizer: ItemTokenizer) -> Tensor:
         """The log-probability of each first-level node. [rows, width] -> [rows, nodes]"""
-        codes = self.codes[0].index_select(0, tokenizer.trie.levels[0].paths[:, 0])
-        logits = F.linear(F.gelu(context), codes).float()
+        by_code = F.linear(F.gelu(context.hidden), self.codes[0]) + context.direct[0]
+        logits = by_code.float()
+        if len(codes := tokenizer.trie.levels[0].paths[:, 0]) < logits.shape[1]:
+            logits = logits.index_select(1, codes)
         return (logits + self.popularity[0] * tokenizer.log_counts[0]).log_softmax(dim=1)
 
     def following(
         self,
-        context: Tensor,
+        context: Context,
         rows: Tensor,
         depth: int,
         children: Children,
         tokenizer: ItemTokenizer,
     ) -> Tensor:
-        """Each child's log-probability, where parent `i` is in the context `rows[i]`. -> [children]"""
+        """Each child's log-probability. Parent `i` has the context `rows[i]`. -> [children]"""
         paths, size = tokenizer.trie.levels[depth].paths, self.codes.shape[1]
         branches = children.counts > 1
         branching = branches.nonzero()[:, 0]
         if len(branching) == 0:
-            return torch.zeros(len(children.nodes), device=context.device)
+            return torch.zeros(len(children.nodes), device=rows.device)
         first_child = children.nodes[(children.counts.cumsum(0) - children.counts)[branching]]
-        hidden = context.index_select(0, rows[branching])
+        hidden = context.hidden.index_select(0, rows[branching])
         for level, codes in enumerate(paths[first_child, :depth].T):
-            hidden += (8 * self.prefixes[level]).to(hidden.dtype).index_select(0, codes)
+            hidden += (
+                (self.prefix_scale * self.prefixes[level]).to(hidden.dtype).index_select(0, codes)
+            )
         by_code = dot_products(F.gelu(hidden), self.codes[depth])  # [branching, size]
+        if depth < len(context.direct):
+            by_code += context.direct[depth].index_select(0, rows[branching])
         # An only child reads another parent's row: its probability is one, whatever its logit.
         starts = ((branches.cumsum(0) - 1).clamp(min=0) * size).index_select(0, children.parents)
         codes = paths[:, depth].index_select(0, children.nodes).clamp(max=size - 1)
@@ -57,9 +81,9 @@ class CodeDecoder(nn.Module):
         logits = by_code.flatten().index_select(0, starts + codes) + self.popularity[depth] * prior
         return _log_softmax_by_parent(logits, children)
 
-    def log_likelihood(self, states: Tensor, items: Tensor, tokenizer: ItemTokenizer) -> Tensor:
-        """The log-probability of generating each item. [rows, d], [rows] -> [rows]"""
-        trie, context = tokenizer.trie, self.project(states)
+    def log_likelihood(self, context: Context, items: Tensor, tokenizer: ItemTokenizer) -> Tensor:
+        """The log-probability of generating each item. [rows] -> [rows]"""
+        trie = tokenizer.trie
         rows = torch.arange(len(items), device=items.device)
         nodes = trie.levels[0].node_of_item[items]
         total = self.first(context, tokenizer).gather(1, nodes[:, None])[:, 0]

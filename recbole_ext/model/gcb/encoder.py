@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_ext.config.config import Config
+from recbole_ext.errors import InputError
 from recbole_ext.model.dropout import Dropout
 from recbole_ext.model.packing import Packing
 
@@ -47,6 +48,8 @@ class HistoryEncoder(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         width, heads = config["hidden_size"], config["n_heads"]
+        if width % heads:
+            raise InputError("hidden_size must be a multiple of n_heads")
         self.input_norm, self.output_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = Dropout(config["input_dropout_prob"])
         self.position_bias = nn.Parameter(torch.zeros(heads, DISTANCES))

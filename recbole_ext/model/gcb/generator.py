@@ -10,12 +10,14 @@ from recbole_ext.config.config import Config
 from recbole_ext.model.candidates import draw_candidates
 from recbole_ext.model.gcb.decoder import CodeDecoder
 from recbole_ext.model.gcb.encoder import DISTANCES, HistoryEncoder, distance_buckets
+from recbole_ext.model.gcb.evidence import Evidence
 from recbole_ext.model.gcb.items import ItemEmbedding
 from recbole_ext.model.gcb.search import Beams, search
 from recbole_ext.model.packing import Packing, pack
-from recbole_ext.model.products import look_up
-from recbole_ext.model.ranking import ItemFilter, RankedLists, best_of
+from recbole_ext.model.products import dot_products, look_up
+from recbole_ext.model.ranking import ItemFilter, RankedLists, best_of, top_items
 from recbole_ext.model.softmax import Bonus, softmax_loss
+from recbole_ext.model.steps import StepShift
 from recbole_ext.semantic_id.tokenizer import ItemTokenizer
 from recbole_ext.semantic_id.trie import Children
 
@@ -28,9 +30,9 @@ class StepGenerator(nn.Module):
         self.config, width = config, config["hidden_size"]
         self.items = ItemEmbedding(config, n_items)
         self.encoder = HistoryEncoder(config)
-        self.steps = nn.Parameter(torch.randn(config["target_len"], width))
-        self.ahead = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
-        self.decoder = CodeDecoder(config)
+        self.ahead = StepShift(config["target_len"], width)
+        self.decoder = CodeDecoder(config) if config["use_codes"] else None
+        self.evidence = Evidence()
         self.repeats = nn.Linear(width, DISTANCES)
         nn.init.zeros_(self.repeats.weight)
 
@@ -49,13 +51,15 @@ class StepGenerator(nn.Module):
         table, history = self.items(candidates.items, tokenizer), candidates.index(history)
 
         states = self.encoder(look_up(table, history), packing)
-        states = self._ahead(states.index_select(0, slots), steps)
-        code_loss = -self.decoder.log_likelihood(states, targets, tokenizer).sum()
+        states = self.ahead(states.index_select(0, slots), steps)
         bonus = self._repeat_bonus(states, _latest_first(history, packing, slots))
-        rerank_loss = softmax_loss(
+        loss = softmax_loss(
             self._queries(states), table, candidates.index(targets), candidates.bias(), bonus
         )
-        loss: Tensor = rerank_loss + self.config["code_loss_weight"] * code_loss
+        if self.decoder:
+            context = self.decoder.context(states, self.items.codes)
+            likelihood = self.decoder.log_likelihood(context, targets, tokenizer).sum()
+            loss = loss - self.config["code_loss_weight"] * likelihood
         return loss / len(targets)
 
     def rank(
@@ -69,23 +73,26 @@ class StepGenerator(nn.Module):
         """One step's lists after another, with log-probabilities as scores."""
         width = max(topk, self.config["beams"])
         for states, seen in self._step_states(history, lengths, tokenizer):
-            items, scores = self._generate(states, width, wanted, tokenizer)
+            if self.decoder:
+                items, scores = self._generate(self.decoder, states, width, wanted, tokenizer)
+            else:
+                items, scores = self._score_every_item(states, width, wanted, tokenizer)
             if self.config["rerank"]:
-                scores = self._rerank(states, seen, items, scores, tokenizer)
-            yield best_of(scores, items, topk)
+                if self.decoder:
+                    cosines = self._cosines(states, items, tokenizer)
+                    scores = cosines.lerp(
+                        scores.nan_to_num(neginf=0), self.config["code_score_weight"]
+                    )
+                if (weight := self.config["evidence_weight"]) not in (0, "auto"):
+                    scores = scores + weight * self.evidence(seen, items, tokenizer.vectors)
+            bonus = self._repeat_bonus(states, seen).values
+            scores = scores + ((items[:, :, None] == seen[:, None]) * bonus[:, None]).sum(dim=2)
+            missing = items == 0
+            log_probs = scores.masked_fill(missing, -1e9).log_softmax(dim=1)
+            yield best_of(log_probs.masked_fill(missing, -torch.inf), items, topk)
 
-    def score_all(
-        self, history: Tensor, lengths: Tensor, tokenizer: ItemTokenizer
-    ) -> Iterator[Tensor]:
-        """What `rank` would give every item if the beam held the whole catalogue."""
-        n_items, nothing = len(tokenizer.codes), lengths[:0]
-        for states, seen in self._step_states(history, lengths, tokenizer):
-            items, scores = self._generate(
-                states, n_items, ItemFilter(None, nothing, nothing), tokenizer
-            )
-            if self.config["rerank"]:
-                scores = self._rerank(states, seen, items, scores, tokenizer)
-            yield scores.new_full((len(states), n_items), -torch.inf).scatter(1, items, scores)
+    def extend(self, n_new: int) -> None:
+        self.items.ids = nn.Parameter(F.pad(self.items.ids.data, (0, 0, 0, n_new)))
 
     def _step_states(
         self, history: Tensor, lengths: Tensor, tokenizer: ItemTokenizer
@@ -95,42 +102,37 @@ class StepGenerator(nn.Module):
         items, index = history.unique(return_inverse=True)
         states = self.encoder(look_up(self.items(items, tokenizer), index), packing)[packing.last]
         seen = _latest_first(history, packing, packing.last)
-        for step in range(len(self.steps)):
-            yield self._ahead(states, torch.full_like(lengths, step)), seen
-
-    def _ahead(self, states: Tensor, steps: Tensor) -> Tensor:
-        shift: Tensor = self.ahead(states + self.steps.index_select(0, steps))
-        return states + shift
+        for step in range(self.config["target_len"]):
+            yield self.ahead(states, torch.full_like(lengths, step)), seen
 
     def _generate(
-        self, states: Tensor, width: int, wanted: ItemFilter, tokenizer: ItemTokenizer
+        self,
+        decoder: CodeDecoder,
+        states: Tensor,
+        width: int,
+        wanted: ItemFilter,
+        tokenizer: ItemTokenizer,
     ) -> tuple[Tensor, Tensor]:
-        context = self.decoder.project(states)
+        context = decoder.context(states, self.items.codes)
 
         def score(depth: int, beams: Beams, children: Children) -> Tensor:
             if depth == 0:
-                return self.decoder.first(context, tokenizer).flatten()
-            return self.decoder.following(context, beams.rows, depth, children, tokenizer)
+                return decoder.first(context, tokenizer).flatten()
+            return decoder.following(context, beams.rows, depth, children, tokenizer)
 
         return search(tokenizer.trie, len(states), score, width, wanted)
 
-    def _rerank(
-        self,
-        states: Tensor,
-        seen: Tensor,
-        items: Tensor,
-        generated: Tensor,
-        tokenizer: ItemTokenizer,
-    ) -> Tensor:
+    def _score_every_item(
+        self, states: Tensor, width: int, wanted: ItemFilter, tokenizer: ItemTokenizer
+    ) -> RankedLists:
+        """The control without semantic IDs, in the place of the beam."""
+        table = self.items(torch.arange(len(tokenizer.codes), device=states.device), tokenizer)
+        return top_items(wanted.apply(dot_products(self._queries(states), table)), width)
+
+    def _cosines(self, states: Tensor, items: Tensor, tokenizer: ItemTokenizer) -> Tensor:
         distinct, index = items.unique(return_inverse=True)
         vectors = look_up(self.items(distinct, tokenizer), index)  # [rows, beams, d]
-        scores = (vectors * self._queries(states)[:, None]).sum(dim=2)
-        bonus = self._repeat_bonus(states, seen)
-        scores += ((items[:, :, None] == seen[:, None]) * bonus.values[:, None]).sum(dim=2)
-        scores = scores.lerp(generated, self.config["code_score_weight"]).masked_fill(
-            items == 0, -torch.inf
-        )
-        return scores.log_softmax(dim=1).masked_fill(items == 0, -torch.inf)
+        return (vectors * self._queries(states)[:, None]).sum(dim=2)
 
     def _queries(self, states: Tensor) -> Tensor:
         queries: Tensor = F.normalize(states.float(), dim=1) / self.config["temperature"]

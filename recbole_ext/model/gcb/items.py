@@ -14,7 +14,7 @@ class ItemEmbedding(nn.Module):
     def __init__(self, config: Config, n_items: int) -> None:
         super().__init__()
         width, self.id_dropout = config["hidden_size"], config["id_dropout_prob"]
-        shape = config["code_levels"], config["codebook_size"], width
+        shape = config["code_levels"] * config["use_codes"], config["codebook_size"], width
         self.codes = nn.Parameter(torch.randn(shape) * 0.02)
         self.vectors = nn.Linear(config["vector_size"], width, bias=False)
         self.ids = nn.Parameter(torch.zeros(n_items, width))

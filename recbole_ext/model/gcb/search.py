@@ -34,12 +34,12 @@ def search(
     """
     rows = torch.arange(n_rows, device=trie.items.device)
     beams = Beams(rows, torch.zeros_like(rows), torch.zeros(n_rows, device=rows.device))
-    barred = _barred_pairs(wanted, len(trie.items) + 1)
+    barred = barred_pairs(wanted, len(trie.items) + 1)
     for depth in range(len(trie.levels)):
         children = trie.expand(depth, beams.nodes)
         scores = beams.scores.index_select(0, children.parents) + score(depth, beams, children)
         beams = Beams(beams.rows.index_select(0, children.parents), children.nodes, scores)
-        _close_dead_ends(beams, trie, depth, wanted.allowed, barred)
+        close_dead_ends(beams, trie, depth, wanted.allowed, barred)
         beams = beams.take(best_in_each_row(beams.rows, beams.scores, n_rows, width))
     items, _ = by_row(beams.rows, trie.items[beams.nodes], n_rows, 0)
     return items, by_row(beams.rows, beams.scores, n_rows, -torch.inf)[0]
@@ -60,7 +60,7 @@ def best_in_each_row(rows: Tensor, scores: Tensor, n_rows: int, width: int) -> T
     return (starts[:, None] + best)[table.gather(1, best) != -torch.inf]
 
 
-def _barred_pairs(wanted: ItemFilter, n_items: int) -> tuple[Tensor, Tensor]:
+def barred_pairs(wanted: ItemFilter, n_items: int) -> tuple[Tensor, Tensor]:
     """The distinct rows and items that the filter bars beyond what `allowed` does."""
     pairs = (wanted.rows * n_items + wanted.items).unique()
     if wanted.allowed is not None:
@@ -68,9 +68,10 @@ def _barred_pairs(wanted: ItemFilter, n_items: int) -> tuple[Tensor, Tensor]:
     return pairs // n_items, pairs % n_items
 
 
-def _close_dead_ends(
+def close_dead_ends(
     beams: Beams, trie: CodeTrie, depth: int, allowed: Tensor | None, barred: tuple[Tensor, Tensor]
 ) -> None:
+    """Set to -inf, in place, the score of each beam with no wanted item below it."""
     level, (rows, items) = trie.levels[depth], barred
     sizes, n_nodes = level.sizes, len(level.sizes)
     if allowed is not None:

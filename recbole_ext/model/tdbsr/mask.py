@@ -15,7 +15,7 @@ class MaskGenerator(nn.Module):
         self.transform = nn.Parameter(torch.eye(config["embedding_size"]))
 
     def forward(self, vectors: Tensor, directions: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-        """Each event's cosine to the trend proxy, and its mask. 2 x [rows, length, d], [rows, length]
+        """Each event's cosine to the trend proxy, and its mask. -> 2 x [rows, length]
 
         The mask is 0 or 1, with the cosine's gradient: the paper's hard threshold has none.
         """
@@ -24,4 +24,4 @@ class MaskGenerator(nn.Module):
             recent = (vectors[:, -self.recent :] * real[:, -self.recent :, None]).sum(dim=1)
             proxy = F.normalize(F.linear(recent, self.transform), dim=1)
             cosine = (directions * proxy[:, None]).sum(dim=2)
-        return cosine, (cosine > self.threshold).float() + (cosine - cosine.detach())
+        return cosine, (cosine.clamp(max=1) > self.threshold).float() + (cosine - cosine.detach())

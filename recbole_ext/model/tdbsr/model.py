@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from recbole.data.interaction import Interaction
@@ -18,6 +17,7 @@ from recbole_ext.model.base import TrainedRecommender
 from recbole_ext.model.dropout import Dropout
 from recbole_ext.model.products import look_up
 from recbole_ext.model.softmax import Bonus, softmax_loss
+from recbole_ext.model.steps import StepShift
 from recbole_ext.model.tdbsr.diversity import diversity_features
 from recbole_ext.model.tdbsr.events import Slots, right_aligned
 from recbole_ext.model.tdbsr.mask import MaskGenerator
@@ -56,11 +56,13 @@ class TDBSR(TrainedRecommender):
         self.items = TailEnhancedEmbedding(config, self.n_items)
         self.behaviors = nn.Parameter(torch.randn(n_behaviors, size) * 0.05)
         self.transitions = nn.Parameter(torch.randn(n_behaviors * n_behaviors, size) * 0.05)
-        self.queries = nn.Parameter(torch.zeros(n_queries, 2 * size), n_queries > 1)
+        self.ask = StepShift(n_queries, 2 * size, scale=0.1) if n_queries > 1 else None
         self.dropout = Dropout(config["input_dropout_prob"])
         self.mask = MaskGenerator(config) if config["use_mask"] else None
         self.trend = InterestTrend(config) if config["use_hitm"] else None
         self.intent = AuxiliaryIntent(config) if config["use_abip"] and auxiliary else None
+        if not (self.trend or self.intent):
+            raise InputError("without use_hitm, TDBSR needs use_abip and auxiliary behaviors")
         self.gate = Gate(2 * size) if self.trend and self.intent else None
         self.diversity = diversity_features(2 * size) if config["use_idem"] else None
         self.outputs = (TiedOutputs if config["tie_outputs"] else FreeOutputs)(config, self.n_items)
@@ -69,12 +71,9 @@ class TDBSR(TrainedRecommender):
             self.repeat = RepeatOrNew(config, self.n_items, n_behaviors, n_queries)
 
     def prepare(self, dataset: EventDataset, train: Histories) -> None:
-        _, positions = train.events()
-        counts = np.zeros((self.n_items, len(self.behaviors)), dtype=np.float32)
-        np.add.at(counts, (train.items[positions], train.behaviors[positions]), 1)
-        self.items.choose_tail(torch.from_numpy(counts.sum(axis=1)))
+        self.items.choose_tail(torch.from_numpy(train.item_counts(self.n_items)).float())
         if self.repeat:
-            self.repeat.counts.copy_(torch.from_numpy(counts))
+            self.repeat.count(train)
 
     def batches(self, train: Histories) -> Batches:
         ratio = self.config["auxiliary_ratio"]
@@ -85,7 +84,7 @@ class TDBSR(TrainedRecommender):
         targets, kinds = interaction[FUTURE][rows, steps], interaction[FUTURE_BEHAVIOR][rows, steps]
         items, behaviors = (events[rows] for events in self._events(interaction))
         queries = torch.where(self._is_target(kinds), steps, self.steps + kinds - 1)
-        reading = self._read(items, behaviors, queries, (targets, kinds))
+        reading = self._read(items, behaviors, queries, interaction[self.USER_ID][rows])
         if self.config["loss_type"] == "BCE":
             return _binary_loss(self._log_probs(reading, items), targets)
         if reading.choice is not None and isinstance(self.outputs, TiedOutputs):
@@ -112,7 +111,7 @@ class TDBSR(TrainedRecommender):
         items: Tensor,
         behaviors: Tensor,
         queries: Tensor,
-        own_target: tuple[Tensor, Tensor] | None = None,
+        users: Tensor | None = None,
     ) -> Reading:
         real, table = items > 0, self.items()
         directions = F.normalize(table, dim=1)
@@ -137,14 +136,17 @@ class TDBSR(TrainedRecommender):
         if self.intent:
             kinds = self.auxiliary
             parts.append(self.intent(vectors, behaviors, kinds, look_up(self.behaviors, kinds)))
-        state = (self.gate(*parts) if self.gate else sum(parts)) + look_up(self.queries, queries)
+        state = self.gate(*parts) if self.gate else parts[0]
+        if self.ask:
+            state = self.ask(state, queries)
         if self.diversity:
             slots = Slots.where(real & ~on_trend)
             diversity = Diversity(self.diversity(events(slots, 1 - mask)), slots)
         if self.repeat:
-            is_target = self._is_target(behaviors)
+            # With a gradient, the embeddings would learn to spell out each training target.
+            likeness = item_directions.detach(), cosine.detach()
             choice = self.repeat(
-                items, behaviors, is_target, item_directions, cosine, queries, own_target
+                items, behaviors, self._is_target(behaviors), *likeness, queries, users
             )
         return Reading(state, diversity, choice, on_trend, directions)
 
@@ -167,8 +169,6 @@ class TDBSR(TrainedRecommender):
 def _check_settings(config: Config) -> None:
     if 2 * config["embedding_size"] % config["n_heads"]:
         raise InputError("twice embedding_size must be a multiple of n_heads")
-    if not (config["use_hitm"] or config["use_abip"]):
-        raise InputError("TDBSR needs use_hitm or use_abip")
     if config["use_idem"] and not config["use_mask"]:
         raise InputError("use_idem needs use_mask, without which no event is diversity")
     if config["loss_type"] not in ("CE", "BCE"):

@@ -1,15 +1,18 @@
 """The repeat-or-new mixture, which lets the model point at its own input. Not in the paper."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_ext.config.config import Config
+from recbole_ext.data.histories import Histories
 from recbole_ext.model.tdbsr.events import Slots
 from recbole_ext.model.tdbsr.mixer import Mixer
 
 _MOST_TARGETS_SINCE = 7
 _LIKENESSES = 5
+_FOLDS = 8
 
 
 class RepeatOrNew(nn.Module):
@@ -18,12 +21,12 @@ class RepeatOrNew(nn.Module):
     An item's logit comes from how it was met, and never from its id.
     """
 
-    counts: Tensor  # [items, behaviors]: training events
+    counts: Tensor  # [folds, items, behaviors]: the training events of each fold of users
 
     def __init__(self, config: Config, n_items: int, n_behaviors: int, n_queries: int) -> None:
         super().__init__()
         length, width = config["MAX_ITEM_LIST_LENGTH"], config["repeat_size"]
-        self.register_buffer("counts", torch.zeros(n_items, n_behaviors))
+        self.register_buffer("counts", torch.zeros(_FOLDS, n_items, n_behaviors))
         self.sizes = [length, length, n_behaviors, _MOST_TARGETS_SINCE + 1, n_queries]
         self.symbols = nn.Linear(sum(self.sizes), width, bias=False)
         self.numbers = nn.Linear(3 * n_behaviors + _LIKENESSES + 2, width)
@@ -34,6 +37,11 @@ class RepeatOrNew(nn.Module):
         )
         self.new = nn.Sequential(nn.GELU(), nn.Linear(width, 1))
 
+    def count(self, train: Histories) -> None:
+        rows, positions = train.events()
+        cells = train.users[rows] % _FOLDS, train.items[positions], train.behaviors[positions]
+        np.add.at(self.counts.numpy(), cells, 1)
+
     def forward(
         self,
         items: Tensor,
@@ -42,12 +50,11 @@ class RepeatOrNew(nn.Module):
         directions: Tensor,
         cosine: Tensor,
         queries: Tensor,
-        own_target: tuple[Tensor, Tensor] | None,
+        users: Tensor | None,
     ) -> Tensor:
         """Log-probabilities; -inf but for each item's latest event. -> [rows, length + 1]
 
-        In training, `own_target` is the item and behavior to predict. That event is taken out of
-        the counts, which at test time cannot hold it either.
+        `users` is given in training, where a user's own future must be kept out of the counts.
         """
         real, length = items > 0, items.shape[1]
         slots = Slots.where(real)
@@ -56,21 +63,20 @@ class RepeatOrNew(nn.Module):
         later = order > slots.columns[:, None]
         is_latest = ~(same & later).any(dim=1)
 
-        kinds = F.one_hot(behaviors, self.counts.shape[1]).float()
+        kinds = F.one_hot(behaviors, self.counts.shape[2]).float()
         met = slots.take((items[:, :, None] == items[:, None]).float() @ kinds).float()
-        counts = self.counts[slots.take(items)]
-        if own_target:
-            is_own = slots.take(items) == own_target[0][slots.rows]
-            counts = (
-                counts - F.one_hot(own_target[1], counts.shape[1])[slots.rows] * is_own[:, None]
-            )
+        by_fold = self.counts.index_select(1, slots.take(items))
+        counts = by_fold.sum(dim=0)
+        if users is not None:
+            own = by_fold[users[slots.rows] % _FOLDS, torch.arange(len(met), device=met.device)]
+            counts = (counts - own) * (_FOLDS / (_FOLDS - 1)) + met
         likeness = _likeness(
             slots.take(directions @ directions.mT),
             ~same & real[slots.rows],
             later,
             is_target[slots.rows],
         )
-        numbers = [met.log1p(), met.clamp(max=1), counts.clamp(min=0).log1p() / 2, likeness]
+        numbers = [met.log1p(), met.clamp(max=1), counts.log1p() / 2, likeness]
         numbers += [slots.take(cosine)[:, None], is_latest[:, None]]
 
         since = (is_target.sum(1, keepdim=True) - is_target.cumsum(1)).clamp(
@@ -103,7 +109,7 @@ class RepeatOrNew(nn.Module):
 
 
 def _likeness(cosines: Tensor, others: Tensor, later: Tensor, is_target: Tensor) -> Tensor:
-    """How like an event's item is to the others, and to those bought. [cells, length] -> [cells, 5]"""
+    """How like an event's item is to the others, and to those bought. -> [cells, 5]"""
     cosines = cosines.float() * others
     bought = cosines * is_target
     columns = [
@@ -117,7 +123,7 @@ def _likeness(cosines: Tensor, others: Tensor, later: Tensor, is_target: Tensor)
 
 
 def mix_in(logits: Tensor, items: Tensor, choice: Tensor) -> Tensor:
-    """Every item's log-probability: its slot's, or its share of the last slot's. -> [rows, items]"""
+    """Each item's log-probability: its slot's, or a share of the last slot's. -> [rows, items]"""
     new = logits.scatter(1, items, -1e9).log_softmax(dim=1) + choice[:, -1:]
     latest = items * choice[:, :-1].isfinite()
     return new.scatter(1, latest, choice[:, :-1])

@@ -44,7 +44,7 @@ class AuxiliaryIntent(nn.Module):
     def forward(
         self, vectors: Tensor, behaviors: Tensor, kinds: Tensor, kind_vectors: Tensor
     ) -> Tensor:
-        """[rows, length, d], [rows, length], [kinds], [kinds, d] -> [rows, 2d], zero with no event"""
+        """[rows, length, d], [rows, length], [kinds], [kinds, d] -> [rows, 2d], zero if none"""
         matches = (behaviors[:, None] == kinds[:, None]).flatten(0, 1)  # [rows * kinds, length]
         later = matches.sum(dim=1, keepdim=True) - matches.cumsum(dim=1)
         chosen = Slots.where(matches & (later < self.length))
@@ -53,7 +53,9 @@ class AuxiliaryIntent(nn.Module):
             [kind_vectors.index_select(0, chosen.rows % len(kinds)), cells.take(vectors)], 1
         )
         age = chosen.take(later)
-        mixed = self.mixer(events, chosen._replace(columns=self.length - 1 - age))
+        # A behavior that a row lacks gets no place in the mixer's grid.
+        present, groups = chosen.rows.unique_consecutive(return_inverse=True)
+        mixed = self.mixer(events, Slots(groups, self.length - 1 - age, max(1, len(present))))
         is_last = (age == 0).to(mixed.dtype)[:, None]
         return cells.sum(mixed * is_last) / cells.sum(is_last).clamp(min=1)
 

@@ -1,0 +1,46 @@
+"""Time our SASRec and BERT4Rec beside RecBole's classes on their own padded batches of 2,048.
+
+The stock side gets its best case: batches as cheap as ours, and autograd's anomaly detection off,
+though importing RecBole's sequential models turns it on.
+"""
+
+from recbole.data.transform import MaskItemSequence
+from timing import endless, options, our_steps, per_second, plain_steps, prepared, report
+
+from recbole_ext.data.batches import FUTURE, PrefixBatches
+
+
+def stock_batches(model, split):
+    return PrefixBatches(split.train, model.config.replace(train_batch_size=2048), steps=1)
+
+
+def time_sasrec(arguments):
+    model, dataset, split = prepared("SASRec", arguments)
+    stock, batches = (
+        type(model.stock)(model.config, dataset).to(model.device),
+        stock_batches(model, split),
+    )
+    ours = per_second(
+        our_steps(model, split, lambda b: int(b[FUTURE].count_nonzero())), arguments.seconds
+    )
+    steps = plain_steps(stock, endless(batches), lambda b: (stock.calculate_loss(b), len(b)))
+    theirs = per_second(steps, arguments.seconds)
+    report("SASRec, training targets", ours, theirs)
+    print(f"One stock SASRec epoch: {batches.n_targets / theirs:,.0f} s")
+
+
+def time_bert4rec(arguments):
+    """Both sides mask alike, in rows of the same kind, so rows a second compare as targets do."""
+    model, dataset, split = prepared("BERT4Rec", arguments)
+    mask = MaskItemSequence(model.config)
+    stock = type(model.stock)(model.config, dataset).to(model.device)
+    ours = per_second(our_steps(model, split, len), arguments.seconds)
+    batches = endless(stock_batches(model, split))
+    steps = plain_steps(stock, batches, lambda b: (stock.calculate_loss(mask(dataset, b)), len(b)))
+    report("BERT4Rec, training rows", ours, per_second(steps, arguments.seconds))
+
+
+if __name__ == "__main__":
+    chosen = options(__doc__, "amazon-beauty")
+    time_sasrec(chosen)
+    time_bert4rec(chosen)

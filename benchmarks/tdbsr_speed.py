@@ -1,0 +1,16 @@
+"""Time TDBSR's `paper` preset beside the literal float32 equations that the tests keep."""
+
+from timing import endless, options, our_steps, per_second, plain_steps, prepared, report
+
+from tests import literal_tdbsr
+
+if __name__ == "__main__":
+    arguments = options(__doc__, "jd")
+    model, _, split = prepared("TDBSR", arguments, preset="paper")
+    ours = per_second(our_steps(model, split, len), arguments.seconds)
+    model, _, split = prepared("TDBSR", arguments, preset="paper")
+    batches = endless(model.batches(split.train))
+    steps = plain_steps(
+        model, batches, lambda batch: (literal_tdbsr.loss(model, batch), len(batch))
+    )
+    report("TDBSR (paper), training targets", ours, per_second(steps, arguments.seconds))

@@ -1,0 +1,77 @@
+"""What the timing scripts share."""
+
+import argparse
+import itertools
+import platform
+import sys
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from recbole_ext.data.dataset import EventDataset
+from recbole_ext.hardware import tune_memory
+from recbole_ext.model.registry import build_model
+from recbole_ext.pipeline import make_config
+from recbole_ext.training.trainer import Trainer
+
+
+def options(description, dataset):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data_path", default="dataset")
+    parser.add_argument("--dataset", default=dataset)
+    parser.add_argument("--seconds", type=float, default=15, help="for each side of a ratio")
+    tune_memory()
+    device = torch.cuda.get_device_name() if torch.cuda.is_available() else platform.machine()
+    print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    return parser.parse_args()
+
+
+def prepared(name, arguments, **settings):
+    """A model ready to train, its dataset and the split."""
+    settings |= {"data_path": arguments.data_path, "show_progress": False}
+    dataset = EventDataset(make_config(name, arguments.dataset, config_dict=settings))
+    split, model = dataset.build(), build_model(dataset.config, dataset)
+    model.prepare(dataset, split.train)
+    return model.to(model.device), dataset, split
+
+
+def per_second(work, seconds):
+    """`work` yields how much each of its steps did. The first step only warms up."""
+    next(work)
+    started, done = perf_counter(), 0
+    while perf_counter() - started < seconds:
+        done += next(work)
+    return done / (perf_counter() - started)
+
+
+def endless(batches):
+    for epoch in itertools.count():
+        yield from batches.epoch(np.random.default_rng(epoch))
+
+
+def our_steps(model, split, count):
+    """Our trainer's steps, with the making of each batch. `count` gives a batch's targets."""
+    trainer = Trainer(model.config, model.train())
+    for batch in endless(model.batches(split.train)):
+        trainer.step(batch, model.config["learning_rate"])
+        yield count(batch)
+
+
+def plain_steps(module, batches, loss_and_targets):
+    """A plain float32 loop with Adam."""
+    optimizer = torch.optim.Adam(module.train().parameters())
+    for batch in batches:
+        optimizer.zero_grad()
+        loss, targets = loss_and_targets(batch.to(next(module.parameters()).device))
+        loss.backward()
+        optimizer.step()
+        loss.item()
+        yield targets
+
+
+def report(what, ours, theirs):
+    print(f"{what}: {ours:,.0f}/s against {theirs:,.1f}/s, {ours / theirs:,.1f} times", flush=True)

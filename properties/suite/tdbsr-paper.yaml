@@ -1,0 +1,13 @@
+# The rows of the TDBSR paper's Tables 1 and 2 that can run here. Convert ub and rec15 first.
+dataset: [ub, rec15]
+models:
+  - TDBSR
+  - TDBSR:paper
+  - TDBSR:bmlp
+  - {model: "TDBSR:paper", name: "TDBSR (paper) without HITM", settings: {use_hitm: false}}
+  - {model: "TDBSR:paper", name: "TDBSR (paper) without ABIP", settings: {use_abip: false}}
+  - {model: "TDBSR:paper", name: "TDBSR (paper) without IDEM", settings: {use_idem: false}}
+  - {model: "TDBSR:paper", name: "TDBSR (paper) without TEEM", settings: {use_teem: false}}
+  - SASRec
+  - BERT4Rec
+  - Recency

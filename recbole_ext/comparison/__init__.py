@@ -1,0 +1,1 @@
+"""Many runs at once: benchmarks, their tables and figures, and tuning."""

@@ -1,0 +1,1 @@
+"""From event logs and item tables, as people export them, to atomic files."""

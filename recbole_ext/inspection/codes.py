@@ -1,0 +1,121 @@
+"""What a GCB run's semantic IDs look like, from its `semantic_ids.tsv`."""
+
+import html
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from recbole_ext.errors import InputError
+
+OTHER = "other"
+_MOST_CATEGORIES, _SUBCLUSTERS, _EXAMPLES = 11, 3, 4
+_CATEGORY_NAMES = re.compile("categor|class|genre|type|group|attribute", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A cluster's items by category."""
+
+    path: str
+    size: int
+    shares: list[tuple[str, float]]
+    children: list["Bar"]
+
+
+class CodeTable:
+    def __init__(self, path: Path, category: str | None) -> None:
+        self.items = pd.read_csv(
+            path, sep="\t", dtype=str, keep_default_na=False, index_col="item_id"
+        )
+        self.codes = self.items.pop("semantic_id").str.split(expand=True).astype(int)
+        columns = list(self.items.columns)
+        if category and category not in columns:
+            raise InputError(
+                f"the items have no column {category}; they have {', '.join(columns) or 'none'}"
+            )
+        self.category_column = category or next(filter(_CATEGORY_NAMES.search, columns), None)
+        named = [name for name in columns if re.search("title|name", name, re.IGNORECASE)]
+        self.titles = (
+            self.items[(named or columns)[0]].map(html.unescape)
+            if columns
+            else pd.Series(dtype=str)
+        )
+        self.categories = self._categories()
+
+    def _categories(self) -> pd.Series:
+        """One label an item: the first level of its category path that divides the catalogue."""
+        if not self.category_column:
+            return pd.Series(dtype=str)
+        paths = self.items[self.category_column].map(_category_path)
+        for depth in range(max(1, paths.map(len).max())):
+            labels = paths.map(
+                lambda path, depth=depth: path[min(depth, len(path) - 1)] if path else OTHER
+            )
+            if labels.value_counts(normalize=True).iloc[0] < 0.5:
+                break
+        common = labels[labels != OTHER].value_counts().index[:_MOST_CATEGORIES]
+        return labels.where(labels.isin(common), OTHER)
+
+    @property
+    def legend(self) -> list[str]:
+        return sorted(self.categories.value_counts().index, key=lambda name: name == OTHER)
+
+    def bars(self) -> list[Bar]:
+        """The paper's Figure 2: first-level clusters, largest first, with their largest parts."""
+
+        def split(rows: pd.DataFrame, depth: int, prefix: str, most: int | None) -> list[Bar]:
+            groups = sorted(rows.groupby(depth), key=lambda group: -len(group[1]))[:most]
+            return [
+                Bar(
+                    f"{prefix}{code}",
+                    len(group),
+                    list(self.categories[group.index].value_counts(normalize=True).items()),
+                    split(group, 1, f"{code} ", _SUBCLUSTERS) if depth == 0 else [],
+                )
+                for code, group in groups
+            ]
+
+        return split(self.codes, 0, "", None) if self.category_column else []
+
+    def purity(self) -> tuple[float, float]:
+        """The share of items in their first cluster's main category, and in the catalogue's."""
+        counts = pd.crosstab(self.codes[0], self.categories)
+        return counts.max(axis=1).sum() / len(self.codes), counts.sum().max() / len(self.codes)
+
+    def levels(self) -> list[dict[str, float]]:
+        rows = []
+        for depth in self.codes.columns:
+            shares = self.codes[depth].value_counts(normalize=True)
+            sizes = self.codes.groupby(list(range(depth + 1))).size()
+            rows.append(
+                {
+                    "used": len(shares),
+                    "perplexity": np.exp(-(shares * np.log(shares)).sum()),
+                    "prefixes": len(sizes),
+                    "sharing": sizes[sizes > 1].sum() / len(self.codes),
+                    "largest": sizes.max(),
+                }
+            )
+        return rows
+
+    def path(self) -> list[tuple[str, int, list[str]]]:
+        """Down the largest cluster of each level: its codes, its size, and some of its items."""
+        rows, prefix, steps = self.codes, [], []
+        for depth in self.codes.columns[:-1]:
+            prefix.append(Counter(rows[depth]).most_common(1)[0][0])
+            rows = rows[rows[depth] == prefix[-1]]
+            examples = rows.sample(min(_EXAMPLES, len(rows)), random_state=depth).index
+            steps.append((" ".join(map(str, prefix)), len(rows), list(examples)))
+        return steps
+
+
+def _category_path(text: str) -> list[str]:
+    """From `a > b | c > d` or `'a', 'b'`. Of separate words, the first counts."""
+    text = html.unescape(text).split(" | ")[0]
+    if " > " in text or "', " in text:
+        return [part.strip(" '\"") for part in re.split(r" > |(?<=['\"]), (?=['\"])", text)]
+    return text.split()[:1]

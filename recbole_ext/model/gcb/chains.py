@@ -1,0 +1,48 @@
+"""Joint beam search over the next k items, each conditioned on those before it."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from recbole_ext.data.histories import Histories
+from recbole_ext.model.ranking import Chains, ItemFilter, RankedLists
+
+NextItems = Callable[[Histories, int, ItemFilter], RankedLists]
+
+
+def search_chains(
+    next_items: NextItems,
+    histories: Histories,
+    steps: int,
+    width: int,
+    wanted: ItemFilter,
+    no_repeat: bool,
+    rows_at_once: int,
+) -> Chains:
+    """`next_items` gives each history's best next items, with their log-probabilities."""
+    size = len(histories)
+    chains = Chains(
+        wanted.rows.new_zeros(size, 1, 0), torch.zeros(size, 1, device=wanted.rows.device)
+    )
+    for step in range(steps):
+        beams, open_to = chains.scores.shape[1], wanted.for_beams(chains.items, no_repeat)
+        parts = [
+            next_items(
+                histories[start : start + rows_at_once],
+                width,
+                open_to.part(start, start + rows_at_once),
+            )
+            for start in range(0, len(histories), rows_at_once)
+        ]
+        items, scores = (
+            torch.cat(column).view(size, beams, width) for column in zip(*parts, strict=True)
+        )
+        totals, best = (chains.scores[:, :, None] + scores).flatten(1).topk(width, dim=1)
+        parents, items = best // width, items.flatten(1).gather(1, best)
+        earlier = chains.items.take_along_dim(parents[:, :, None], dim=1)
+        chains = Chains(torch.cat([earlier, items[:, :, None]], dim=2), totals)
+        if step < steps - 1:
+            rows = np.arange(size)[:, None] * beams + parents.cpu().numpy()
+            histories = histories[rows.ravel()].appended(items.flatten().cpu().numpy())
+    return chains.best(width)

@@ -1,0 +1,127 @@
+"""Small datasets and models for the tests."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from recbole_ext.data.dataset import EventDataset
+from recbole_ext.data.histories import Histories
+from recbole_ext.model.ranking import ItemFilter
+from recbole_ext.model.registry import build_model
+from recbole_ext.pipeline import make_config
+
+QUICK = {
+    "GCB": {
+        "epochs": 2,
+        "hidden_size": 32,
+        "inner_size": 32,
+        "vector_size": 16,
+        "train_batch_size": 128,
+        "warmup_steps": 0,
+    },
+    "TDBSR": {
+        "epochs": 2,
+        "embedding_size": 8,
+        "inner_size": 8,
+        "repeat_size": 16,
+        "train_batch_size": 128,
+        "warmup_steps": 0,
+    },
+    "Popularity": {},
+    "Recency": {},
+}
+for name in ("SASRec", "BERT4Rec", "FPMC", "GRU4Rec"):
+    QUICK[name] = {"epochs": 2, "train_batch_size": 256}
+TINY_T5 = {
+    "preset": "paper",
+    "n_layers": 2,
+    "n_heads": 2,
+    "head_size": 8,
+    "codebook_size": 16,
+    "rqvae_steps": 5,
+}
+
+
+def shop_events(rng, users=80):
+    """Users click around within a group of ten items, and mostly buy what they just clicked."""
+    events = []
+    for user in range(users):
+        group = rng.integers(6) * 10
+        for _ in range(rng.integers(10, 16)):
+            item = group + rng.integers(10) if rng.random() < 0.9 else rng.integers(60)
+            if rng.random() < 0.7:
+                events.append((f"u{user}", f"i{item}", "click"))
+            if rng.random() < 0.2:
+                events.append((f"u{user}", f"i{rng.integers(60)}", "cart"))
+            events.append((f"u{user}", f"i{item}", "buy"))
+    return events
+
+
+def events_of(sequences):
+    return [(f"u{user}", f"i{item}") for user, items in enumerate(sequences) for item in items]
+
+
+def write_dataset(root, name, events, titles=None):
+    """Events are (user, item) or (user, item, behavior), in time order."""
+    folder = Path(root) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    header = ["user_id:token", "item_id:token", "behavior:token"][: len(events[0])]
+    rows = [
+        [*header, "timestamp:float"],
+        *([*event, str(time)] for time, event in enumerate(events)),
+    ]
+    (folder / f"{name}.inter").write_text("".join("\t".join(row) + "\n" for row in rows), "utf-8")
+    if titles:
+        lines = ["item_id:token\ttitle:token_seq", *(f"{i}\t{t}" for i, t in titles.items())]
+        (folder / f"{name}.item").write_text("\n".join(lines) + "\n", "utf-8")
+    return folder
+
+
+def write_file(text, name="d", suffix="inter"):
+    path = Path("dataset") / name / f"{name}.{suffix}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return path
+
+
+def load(name="d", model="Popularity", **settings):
+    return EventDataset(make_config(model, name, config_dict=settings))
+
+
+def as_ids(dataset, histories):
+    """Each user's items, as written in the file."""
+    return {
+        dataset.users.tokens[user]: list(dataset.items.tokens[histories.items[start:end]])
+        for user, start, end in zip(histories.users, histories.starts, histories.ends, strict=True)
+    }
+
+
+def untrained(model, name, data_path, **settings):
+    """A prepared model with random weights, in evaluation mode, and its split."""
+    dataset = load(name, model, **{"data_path": data_path} | QUICK.get(model, {}) | settings)
+    split = dataset.build()
+    torch.manual_seed(0)
+    built = build_model(dataset.config, dataset)
+    built.prepare(dataset, split.train)
+    with torch.no_grad():  # Weights that start at zero would hide mistakes.
+        for parameter in built.parameters():
+            if parameter.requires_grad:
+                parameter += 0.05 * torch.randn_like(parameter)
+    return built.eval(), split
+
+
+def histories_of(sequences):
+    items = np.array([item for sequence in sequences for item in sequence], dtype=np.int32)
+    ones, lengths = np.ones(len(items), dtype=np.int32), np.array([len(s) for s in sequences])
+    return Histories.from_lengths(items, ones, ones > 0, np.arange(1, len(sequences) + 1), lengths)
+
+
+def no_filter():
+    return ItemFilter(None, torch.zeros(0).long(), torch.zeros(0).long())
+
+
+def gradients(model, loss):
+    model.zero_grad()
+    loss.backward()
+    return {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}

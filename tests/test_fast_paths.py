@@ -1,0 +1,84 @@
+"""Each shared fast path against a plain one."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from recbole_ext.model import softmax
+from recbole_ext.model.candidates import draw_candidates
+from recbole_ext.model.dropout import Dropout
+from recbole_ext.model.packing import pack
+from recbole_ext.model.products import dot_products
+from recbole_ext.model.ranking import top_items
+
+
+def test_the_chunked_softmax_has_the_plain_loss_and_gradients(monkeypatch):
+    monkeypatch.setattr(softmax, "_LOGITS_AT_ONCE", 1)
+    inputs = [
+        torch.randn(shape, requires_grad=True) for shape in ((150, 8), (30, 8), (30,), (150, 4))
+    ]
+    queries, table, bias, values = inputs
+    targets, columns = torch.randint(30, (150,)), torch.randint(30, (150, 4))
+    fast = softmax.softmax_loss(queries, table, targets, bias, softmax.Bonus(columns, values))
+    logits = (queries @ table.T + bias).scatter_add(1, columns, values)
+    plain = F.cross_entropy(logits, targets, reduction="sum")
+    assert_close(fast, plain)
+    assert_close(torch.autograd.grad(fast / 3, inputs), torch.autograd.grad(plain / 3, inputs))
+
+
+def test_a_corrected_sample_estimates_the_whole_softmax():
+    counts, logits = (3000 / torch.arange(1.0, 3001)).round(), torch.randn(3000)
+    counts[0], logits = 0, logits + counts.log()
+    totals = []
+    for _ in range(100):
+        sample = draw_candidates(torch.multinomial(counts, 300, True), counts, 200)
+        totals.append((logits[sample.items] + sample.bias()).exp().sum())
+    assert len(sample.items) < 600
+    assert torch.stack(totals).mean().item() == pytest.approx(
+        logits[1:].exp().sum().item(), rel=0.03
+    )
+
+
+scores = st.sampled_from([-torch.inf, -2.5, -1.0, -0.0, 0.0, 1e-30, 1.0, 7.0])
+
+
+@given(st.lists(scores, min_size=1, max_size=40), st.integers(1, 12))
+def test_ties_are_ordered_by_item_number(row, topk):
+    expected = sorted(
+        (i for i, score in enumerate(row) if score > -torch.inf), key=lambda i: -row[i]
+    )
+    assert top_items(torch.tensor([row]), topk).items[0].tolist() == [*expected, *[0] * topk][:topk]
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=30))
+def test_packing_keeps_each_sequence_whole_and_apart(lengths):
+    packing, values = (
+        pack(torch.tensor(lengths)),
+        torch.arange(1, len(lengths) * 12 + 1).view(-1, 12),
+    )
+    packed, visible = packing.take(values), (packing.mask(causal=True) == 0).flatten(0, 2)
+    for row, (length, last) in enumerate(zip(lengths, packing.last, strict=True)):
+        assert (
+            packed[last // packed.shape[1]][visible[last]].tolist() == values[row, :length].tolist()
+        )
+    assert packed.count_nonzero() == sum(lengths)
+
+
+def test_dropout_keeps_the_mean_and_follows_the_seed():
+    dropout, ones = Dropout(0.3), torch.ones(100_001)
+    first, second = dropout(ones), dropout(ones)
+    assert (first == 0).float().mean().item() == pytest.approx(0.3, abs=0.01)
+    assert first.mean().item() == pytest.approx(1, abs=0.01)
+    torch.manual_seed(0)
+    assert torch.equal(dropout(ones), first)
+    assert not torch.equal(first, second)
+    assert torch.equal(dropout.eval()(ones), ones)
+
+
+@torch.no_grad()
+def test_dot_products_are_a_matrix_product():
+    queries, table = torch.randn(64, 16), torch.randn(50, 16)
+    assert_close(dot_products(queries, table), queries @ table.T)

@@ -1,0 +1,134 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from recbole_ext.data.batches import FUTURE
+from recbole_ext.model.ranking import ItemFilter, top_items
+from tests.builders import gradients, histories_of, no_filter, untrained
+
+
+def plain_code_log_probs(model, state):
+    """Every item's log-probability, one item and one code at a time. [d] -> [items]"""
+    decoder, codes = model.generator.decoder, model.tokenizer.codes
+    context = decoder.context(state[None], model.generator.items.codes)
+    total = [torch.tensor(-torch.inf)]
+    for path in codes[1:]:
+        hidden, below, log_prob = context.hidden[0], torch.arange(len(codes)) > 0, 0
+        for depth, code in enumerate(path):
+            siblings = codes[below, depth].unique()
+            counts = torch.stack(
+                [
+                    (model.tokenizer.counts + 1)[below & (codes[:, depth] == c)].sum()
+                    for c in siblings
+                ]
+            )
+            logits = decoder.codes[depth, siblings] @ torch.nn.functional.gelu(hidden)
+            logits = logits + decoder.popularity[depth] * counts.log()
+            if depth < len(path) - 1:
+                logits = logits + context.direct[depth][0, siblings]
+                hidden = hidden + decoder.prefix_scale * decoder.prefixes[depth, code]
+            log_prob = log_prob + logits.log_softmax(0)[siblings == code][0]
+            below = below & (codes[:, depth] == code)
+        total.append(log_prob)
+    return torch.stack(total)
+
+
+@torch.no_grad()
+def without_repeat_bonus(model):
+    for parameter in model.generator.repeats.parameters():
+        parameter.zero_()
+
+
+def states_of(model, histories):
+    batch = model.interaction(histories)
+    return next(
+        model.generator._step_states(batch["item_id_list"], batch["item_length"], model.tokenizer)
+    )[0]
+
+
+@torch.no_grad()
+def test_a_beam_as_wide_as_the_catalogue_equals_scoring_every_item(data_path):
+    model, split = untrained("GCB", "shop", data_path, rerank=False, beams=60)
+    histories = split.test.histories[:3]
+    states = states_of(model, histories)
+    without_repeat_bonus(model)
+    plain = torch.stack([plain_code_log_probs(model, state) for state in states])
+    found = model.rank(histories, 60, no_filter())
+    assert_close(plain.exp().sum(dim=1), torch.ones(3))
+    assert_close(found.scores[:, 0], plain.sort(descending=True).values[:, :60])
+    assert_close(plain.gather(1, found.items[:, 0]), found.scores[:, 0])
+    context, items = (
+        model.generator.decoder.context(states, model.generator.items.codes),
+        torch.tensor([1, 30, 60]),
+    )
+    assert_close(
+        model.generator.decoder.log_likelihood(context, items, model.tokenizer),
+        plain[range(3), items],
+    )
+
+
+def test_one_pass_gives_the_loss_of_prefix_by_prefix(data_path):
+    """The reference scores each prefix alone, with the code that ranks."""
+    model, split = untrained(
+        "GCB",
+        "shop",
+        data_path,
+        target_len=2,
+        code_score_weight=0,
+    )
+    generation = copy.deepcopy(model)
+    generation.config["rerank"] = False
+    without_repeat_bonus(generation)
+    batches = model.batches(split.train)
+    batch = batches.rows(np.arange(4))
+    losses = []
+    for row, position, step in batch[FUTURE].nonzero().tolist():
+        history = split.train[row : row + 1]
+        prefix = model.interaction(history.until(history.starts + position + 1))
+        target = batch[FUTURE][row, position, step]
+        reranked, generated = (
+            list(m.step_scores(prefix))[step][0, target] for m in (model, generation)
+        )
+        losses.append(-reranked - model.config["code_loss_weight"] * generated)
+    assert len(losses) > 40
+    assert_close(model.calculate_loss(batch), torch.stack(losses).mean())
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("rerank", [True, False])
+def test_filters_inside_a_wide_search_equal_masking_all_scores(data_path, rerank):
+    model, split = untrained("GCB", "shop", data_path, rerank=rerank, beams=60)
+    histories = split.test.histories
+    wanted = ItemFilter.of(histories, True, torch.rand(61) < 0.5, model.device)
+    expected = top_items(wanted.apply(model.full_sort_predict(model.interaction(histories))), 10)
+    assert torch.equal(model.rank(histories, 10, wanted).items[:, 0], expected.items)
+
+
+@torch.no_grad()
+def test_a_narrow_beam_is_never_spent_on_barred_items(data_path):
+    model, split = untrained("GCB", "shop", data_path, beams=1)
+    histories, allowed = split.test.histories, torch.arange(61) % 7 == 1
+    wanted = ItemFilter.of(histories, True, allowed, model.device)
+    open_items = wanted.apply(torch.zeros(len(histories), 61)).isfinite()
+    found = model.rank(histories, 6, wanted).items[:, 0]
+    assert torch.equal((found > 0).sum(dim=1), open_items.sum(dim=1).clamp(max=6))
+    assert open_items.gather(1, found)[found > 0].all()
+
+
+def test_a_sampled_step_touches_only_some_items(data_path):
+    model, split = untrained("GCB", "shop", data_path, negatives=5)
+    loss = model.calculate_loss(model.batches(split.train).rows(np.arange(1)))
+    touched = gradients(model, loss)["generator.items.ids"].any(dim=1).sum()
+    assert 5 < touched < 20
+
+
+def test_evidence_favors_what_followed_and_what_is_alike(data_path):
+    model, _ = untrained("GCB", "shop", data_path)
+    evidence, vectors = model.generator.evidence, torch.zeros(61, 2)
+    evidence.fit(histories_of([[1, 2], [1, 2], [3, 1]]), 61)
+    vectors[1] = vectors[4] = torch.tensor([1.0, 0])
+    found = evidence(torch.tensor([[1, 0]]), torch.tensor([[2, 3, 4, 5]]), vectors)
+    assert found[0].tolist() == pytest.approx([np.log(3), -0.5 * np.log(2), 0.7, 0])

@@ -1,0 +1,72 @@
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+from recbole_ext import run
+from recbole_ext.cli import main
+from recbole_ext.inspection.codes import CodeTable
+from tests.builders import QUICK, write_dataset
+
+MARKUP = "<script>alert(1)</script>"
+
+
+class Page(HTMLParser):
+    def __init__(self, folder, *flags):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        assert main(["inspect", f"--model_dir={folder}", "--output=report.html", *flags]) == 0
+        self.feed(Path("report.html").read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.mark.parametrize(
+    ("model", "heading"), [("GCB", "predicted chains"), ("TDBSR", "Trend and diversity")]
+)
+def test_the_report_is_self_contained_and_text_stays_text(model, heading):
+    events = [
+        (f"{MARKUP}{user}", f"{MARKUP}{(user + n) % 40}") for user in range(40) for n in range(8)
+    ]
+    write_dataset(
+        "dataset", "d", events, {f"{MARKUP}{n}": f"{MARKUP} kind{n % 2}" for n in range(40)}
+    )
+    page = Page(run(model, "d", config_dict=QUICK[model]).output_dir, "--category=title")
+    assert heading in page.text
+    assert MARKUP in page.text
+    assert "script" not in page.tags
+    assert [link[:15] for link in page.links] == ["data:image/png;"]
+
+
+@pytest.mark.parametrize(
+    ("model", "dataset"), [("GCB", "multi"), ("TDBSR", "multi"), ("Popularity", "shop")]
+)
+def test_any_run_gets_its_figures(trained, model, dataset):
+    result = trained(model, dataset)
+    assert f"{result.test['unseen']['mndcg@10']:.4f}" in Page(result.output_dir).text
+
+
+def test_clusters_and_collisions_are_counted():
+    rows = [
+        "a\t0 0 0\tAll > Hair > Gel",
+        "b\t0 0 1\t'All', 'Hair'",
+        "c\t0 1 0\tAll > Skin",
+        "d\t1 0 0\tAll > Nails | X",
+        "e\t2 0 0\t",
+    ]
+    Path("ids.tsv").write_text("\n".join(["item_id\tsemantic_id\tcategories", *rows]))
+    table = CodeTable(Path("ids.tsv"), None)
+    first = table.bars()[0]
+    assert (first.size, first.shares) == (3, [("Hair", 2 / 3), ("Skin", 1 / 3)])
+    assert [(child.path, child.size) for child in first.children] == [("0 0", 2), ("0 1", 1)]
+    assert [(level["used"], level["sharing"]) for level in table.levels()] == [
+        (3, 0.6),
+        (2, 0.4),
+        (2, 0),
+    ]
+    assert table.purity() == (0.8, 0.4)

@@ -1,0 +1,138 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from recbole_ext import InputError, run
+from recbole_ext.data.batches import FUTURE
+from recbole_ext.semantic_id import text
+from recbole_ext.semantic_id.quantizers import RQVAE, ResidualKMeans
+from recbole_ext.semantic_id.tokenizer import with_collision_code
+from recbole_ext.semantic_id.trie import CodeTrie
+from tests.builders import QUICK, events_of, load, untrained, write_dataset
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 3)), min_size=1, max_size=30))
+def test_walking_the_trie_spells_every_id_once(rows):
+    codes = torch.nn.functional.pad(with_collision_code(torch.tensor(rows)), (0, 0, 1, 0))
+    trie, nodes, paths = CodeTrie(codes), torch.zeros(1).long(), torch.zeros(1, 0).long()
+    for depth, level in enumerate(trie.levels):
+        parents, nodes, _ = trie.expand(depth, nodes)
+        paths = torch.cat([paths[parents], level.paths[nodes, depth:]], dim=1)
+    assert sorted(trie.items[nodes].tolist()) == list(range(1, len(codes)))
+    assert torch.equal(paths, codes[trie.items[nodes]])
+
+
+@pytest.mark.parametrize("make", [ResidualKMeans, lambda: RQVAE(8, steps=200)])
+def test_first_codes_follow_clusters_and_no_codebook_collapses(make):
+    groups = torch.arange(800) % 8
+    points, quantizer = torch.eye(8)[groups] + 0.05 * torch.randn(800, 8), make()
+    quantizer.fit(points, levels=3, size=24, seed=0)
+    codes = quantizer(points)
+    assert min(len(level.unique()) for level in codes.T) >= 22
+    agreeing = sum(groups[codes[:, 0] == code].bincount().max() for code in codes[:, 0].unique())
+    assert agreeing > 780
+
+
+@pytest.mark.parametrize("quantizer", ["kmeans", "rqvae"])
+@pytest.mark.parametrize("source", ["text", "cooccurrence", "random"])
+def test_every_source_gives_each_item_an_id_of_its_own(data_path, source, quantizer):
+    model, _ = untrained(
+        "GCB", "shop", data_path, item_vectors=source, quantizer=quantizer, rqvae_steps=20
+    )
+    assert len(model.tokenizer.codes[1:].unique(dim=0)) == 60
+    groups = torch.tensor(
+        [int(item[1:]) // 10 for item in load("shop", data_path=data_path).items.ids]
+    )
+    cosines = model.tokenizer.vectors[1:] @ model.tokenizer.vectors[1:].T
+    together = cosines[(groups[:, None] == groups) & ~torch.eye(60).bool()].mean()
+    assert (together > 0.15) == (source != "random")
+
+
+def vector_file(rows):
+    Path("v.item").write_text(
+        "item_id:token\tv:float_seq\n" + "".join(f"{i}\t{v}\n" for i, v in rows)
+    )
+    return {"item_vector_file": "v.item"}
+
+
+def test_identical_vectors_give_distinct_ids_and_no_free_hits():
+    write_dataset("dataset", "d", events_of(np.random.default_rng(0).integers(300, size=(600, 6))))
+    same = vector_file((f"i{n}", "1 2") for n in range(300))
+    settings = same | {"neighbor_weight": 0, "codebook_size": 2, "code_levels": 1}
+    result = run("GCB", "d", config_dict=QUICK["GCB"] | settings)
+    lines = (result.output_dir / "semantic_ids.tsv").read_text().splitlines()[1:]
+    assert len({line.split("\t")[1] for line in lines}) == 300
+    assert result.test["all"]["mhr@10"] < 0.06
+
+
+def test_a_files_vectors_go_to_the_right_items(data_path):
+    settings = vector_file((f"i{n}", "1 0" if n < 30 else "0 1") for n in reversed(range(70)))
+    model, _ = untrained("GCB", "shop", data_path, **settings)
+    low = [int(item[1:]) < 30 for item in load("shop", data_path=data_path).items.ids]
+    signs = (model.tokenizer.vectors[1:, 0] > 0).tolist()
+    assert signs in (low, [not flag for flag in low])
+
+
+@pytest.mark.parametrize(
+    ("vector", "message"), [("1 nan", "line 3.*item i2.*nan"), ("1", "item i2 has 1 values")]
+)
+def test_a_bad_vector_names_its_item(data_path, vector, message):
+    with pytest.raises(InputError, match=message):
+        untrained("GCB", "shop", data_path, **vector_file([("i1", "1 2"), ("i2", vector)]))
+
+
+def test_a_tiny_catalogue_with_gaps_in_its_text_trains():
+    titles = {"i0": "红色口红", "i1": "红色指甲油", "i2": ""}
+    write_dataset("dataset", "d", events_of([[0, 1, 2, 3, 0, 1]] * 3), titles)
+    assert run("GCB", "d", config_dict=QUICK["GCB"]).test["all"]["mhr@5"] == 1
+
+
+def test_held_out_events_reach_neither_ids_nor_batches():
+    rng = np.random.default_rng(0)
+    sequences, seen = rng.integers(50, size=(100, 9)), []
+    for name in ("a", "b"):
+        sequences[:, -4:] = rng.integers(50, size=(100, 4))
+        write_dataset("dataset", name, events_of(sequences))
+        model, split = untrained("GCB", name, "dataset", target_len=2)
+        batches = model.batches(split.train).epoch(np.random.default_rng(0))
+        seen.append(
+            [model.tokenizer.state_dict(), [(b["item_id_list"], b[FUTURE]) for b in batches]]
+        )
+    assert_close(*seen, rtol=0, atol=0)
+
+
+def test_a_pretrained_encoder_is_mean_pooled_and_cached(data_path, monkeypatch):
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"group{n}" for n in range(6))]
+    tokenizer = transformers.BertTokenizer({word: n for n, word in enumerate(words)})
+    sizes = {
+        "hidden_size": 8,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "intermediate_size": 8,
+    }
+    bert = transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).eval()
+    tokenizer.save_pretrained("encoder")
+    bert.save_pretrained("encoder")
+    titles = load("shop", data_path=data_path).item_text
+    found = text.encode_text(titles, "encoder", torch.device("cpu"), False)
+    plain = bert(**tokenizer(titles["title"].iloc[5], return_tensors="pt")).last_hidden_state.mean(
+        dim=1
+    )
+    assert torch.cosine_similarity(found[5], plain[0], dim=0) > 0.999
+
+    monkeypatch.setattr(text, "_run_encoder", None)
+    with_encoder, _ = untrained("GCB", "shop", data_path, text_encoder="encoder")
+    without, _ = untrained("GCB", "shop", data_path)
+    assert len(with_encoder.tokenizer.encoder.mean) == len(without.tokenizer.encoder.mean) + 8
+
+
+def test_an_encoder_that_cannot_be_loaded_names_the_way_out(data_path):
+    Path("empty").mkdir()
+    with pytest.raises(InputError, match="--text_encoder=null"):
+        untrained("GCB", "shop", data_path, text_encoder="empty")

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from recbole_ext import InputError, run
+from recbole_ext.model.tdbsr import diversity
+from recbole_ext.model.tdbsr import model as tdbsr
+from tests import literal_tdbsr
+from tests.builders import QUICK, gradients, untrained
+
+
+def first_batch(model, split):
+    return next(model.batches(split.train).epoch(np.random.default_rng(0)))
+
+
+@pytest.mark.parametrize("threshold", [0.2, -1, 1], ids=["both", "no diversity", "no trend"])
+def test_the_paper_preset_has_the_literal_scores_and_gradients(data_path, monkeypatch, threshold):
+    monkeypatch.setattr(diversity, "_SCORES_AT_ONCE", 5000)
+    settings = {"preset": "paper", "trend_threshold": threshold, "MAX_ITEM_LIST_LENGTH": 12}
+    model, split = untrained("TDBSR", "multi", data_path, **settings)
+    batch = first_batch(model, split)
+    assert_close(model.full_sort_predict(batch).exp(), literal_tdbsr.probabilities(model, batch))
+    fast, literal = model.calculate_loss(batch), literal_tdbsr.loss(model, batch)
+    assert_close(fast, literal)
+    assert_close(gradients(model, fast), gradients(model, literal), atol=1e-5, rtol=1e-3)
+
+
+def test_the_defaults_fast_loss_is_the_cross_entropy_of_its_scores(data_path, monkeypatch):
+    model, split = untrained("TDBSR", "multi", data_path)
+    batch = first_batch(model, split)
+    fast = model.calculate_loss(batch)
+
+    def plain_loss(outputs, reading, choice, items, targets):
+        log_probs = model._log_probs(reading, items)
+        assert_close(log_probs.exp().sum(dim=1), torch.ones(len(items)))
+        return torch.nn.functional.nll_loss(log_probs, targets)
+
+    monkeypatch.setattr(tdbsr, "_mixture_loss", plain_loss)
+    plain = model.calculate_loss(batch)
+    assert_close(fast, plain)
+    assert_close(gradients(model, fast), gradients(model, plain), atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("threshold", [-1, 1], ids=["no diversity", "no trend"])
+@pytest.mark.parametrize("dataset", ["multi", "shop"], ids=["behaviors", "no behaviors"])
+def test_empty_sets_give_finite_losses_and_gradients(data_path, dataset, threshold):
+    model, split = untrained("TDBSR", dataset, data_path, trend_threshold=threshold)
+    batches = model.batches(split.train)
+    with torch.autocast("cpu"):
+        loss = model.train().calculate_loss(batches.rows(batches.examples[:3]))
+    assert all(value.isfinite().all() for value in [loss, *gradients(model, loss).values()])
+
+
+@pytest.mark.parametrize("preset", [None, "paper"])
+def test_data_with_only_the_target_behavior_gives_a_sound_model(trained, preset):
+    result = trained(
+        "TDBSR",
+        "multi",
+        val_interval={"behavior": ["buy"]},
+        preset=preset,
+        epochs=6,
+        learning_rate=0.02,
+    )
+    assert result.test["all"]["mhr@10"] > 0.4
+
+
+def test_without_hitm_there_must_be_auxiliary_events(data_path):
+    with pytest.raises(InputError, match="auxiliary"):
+        untrained("TDBSR", "multi", data_path, val_interval={"behavior": ["buy"]}, use_hitm=False)
+
+
+@pytest.mark.parametrize("write_back", [False, True])
+def test_teem_blends_in_the_average_of_a_tail_items_neighbors(data_path, write_back):
+    settings = {
+        "tail_write_back": write_back,
+        "tail_alpha": 0.25,
+        "tail_beta": 0.4,
+        "tail_reach": 2,
+    }
+    model, split = untrained("TDBSR", "multi", data_path, **settings)
+    teem, counts = model.items, torch.from_numpy(split.train.item_counts(61))
+    head = [item for item in range(1, 61) if item not in teem.tail]
+    assert len(teem.tail) == 3
+    assert counts[teem.tail].max() <= counts[head].min()
+    table, context, rare = teem.weight.detach().clone(), teem.context[0].clone(), teem.tail[0]
+    teem.update(torch.tensor([[head[0], head[1], head[2], rare, head[3], 0]]))
+    context = 0.75 * context + 0.25 * table[head[1:4]].mean(dim=0)
+    assert_close(teem()[rare], 0.6 * table[rare] + 0.4 * context)
+    assert torch.equal(teem()[head], table[head])
+    assert torch.equal(teem.weight, table) != write_back
+
+
+def test_the_default_learns_to_point_at_the_last_click_and_shows_recency(data_path):
+    result = run(
+        "TDBSR",
+        "multi",
+        config_dict=QUICK["TDBSR"] | {"data_path": data_path, "epochs": 8, "learning_rate": 0.01},
+    )
+    assert result.test["all"]["mndcg@10"] > 0.7
+    parts = result.test_by_novelty.values()
+    assert sum(part["share"] * part["hr@10"] for part in parts) == pytest.approx(
+        result.test["all"]["mhr@10"]
+    )
+    recency = run("Recency", "multi", config_dict={"data_path": data_path})
+    assert result.references["Recency"] == recency.test
+    assert "Recency" in str(result)
