@@ -73,9 +73,7 @@ def main():
             many.to_csv(path, sep="\t", index=False)
             flags = f"--model_dir={folder}", f"--histories={path}", f"--output={scratch}/out.tsv"
             (wall, peak), count = command("recommend", *flags), copies * len(histories)
-            print(
-                f"Command, {count:,} histories: {count / wall:,.0f}/s in all, {peak:,.0f} MiB"
-            )
+            print(f"Command, {count:,} histories: {count / wall:,.0f}/s in all, {peak:,.0f} MiB")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Emulated bfloat16 is far slower than float32, so only native support counts."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    features = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases cannot say.
+    # Older releases of torch cannot say.
+    features: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
     return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 

@@ -73,13 +73,13 @@ def run_config(config: Config) -> Result:
         run_log.write_to(folder / run_folder.LOG)
         log.info(f"writing to {folder}")
         fitter = Fitter(dataset, folder / run_folder.CHECKPOINTS)
-        fitter.seconds.update(data=perf_counter() - started, tokenize=0, train=0, evaluate=0)
+        fitter.seconds["data"] = perf_counter() - started
 
         fit = fitter.fit(config, split.train, split.valid)
         with fitter.timing("evaluate"):
             result = _evaluate(fit, dataset, split, folder)
         _save_model(fit, fitter, split, result)
-        fitter.seconds.update(total=perf_counter() - started)
+        fitter.seconds["total"] += perf_counter() - started
         result.seconds = {phase: round(seconds, 2) for phase, seconds in fitter.seconds.items()}
         result.save()
         run_folder.finish(folder)

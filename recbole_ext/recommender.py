@@ -154,8 +154,8 @@ class Recommender:
                 items, counts = self._popular(model.steps, wanted)
                 part.items[part.cold, :, 0] = items * items.all()
                 part.scores[part.cold, :, 0] = (counts / self._saved.popularity.sum()).log().sum()
-            rows, ranks, steps = part.items.transpose(0, 2, 1).nonzero()
-            yield self._table(part, rows, steps, ranks)
+            owners, ranks, steps = part.items.transpose(0, 2, 1).nonzero()
+            yield self._table(part, owners, steps, ranks)
 
     def add_items(self, items: pd.DataFrame | str | Path) -> None:
         """Let GCB read and recommend new items, from a table or atomic file like its `.item`."""

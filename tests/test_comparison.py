@@ -66,7 +66,7 @@ def test_only_runs_with_the_same_settings_and_data_are_reused(data_path, fits):
     benchmark(config_dict=settings | {"epochs": 2})
     with open("dataset/shop/shop.inter", "a") as file:
         file.write("u1\ti1\t1e9\n")
-    benchmark(config_dict=settings | {"models": "Popularity"})
+    benchmark(config_dict={"models": "Popularity", "dataset": "shop"})
     assert [config["model"] for config in fits] == ["Popularity", "FPMC", "FPMC", "Popularity"]
 
 

@@ -110,12 +110,12 @@ def test_a_dataset_is_replaced_only_on_request_and_only_by_a_whole_one():
 
 def test_an_item_table_keeps_its_text(capsys):
     Path("items.csv").write_text(
-        'sku,title,price\na,"12"" pan,\twith\nlid",9.5\nb,口红,\na,again,1\n', "utf-8"
+        'sku,title,price\na,"12"" pan,\twith,\na, lid",9.5\nb,口红,\na,again,1\n', "utf-8"
     )
     assert convert(CSV, *FLAGS, "--items=items.csv") == 0
     assert "1 item rows that repeat an id" in capsys.readouterr().out
     assert load().item_text.loc[["a", "b"]].to_dict("list") == {
-        "title": ['12" pan,\twith\nlid', "口红"]
+        "title": ['12" pan, with, a, lid', "口红"]
     }
 
 

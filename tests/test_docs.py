@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_commands_of_getting_started_run_as_written():
-    events = pd.DataFrame(shop_events(np.random.default_rng(0), 30), columns=["visitorid", "itemid", "event"])
+    events = pd.DataFrame(
+        shop_events(np.random.default_rng(0), 30), columns=["visitorid", "itemid", "event"]
+    )
     events = events.replace({"click": "view", "buy": "purchase", "i1": "355908"})
     events["timestamp"] = pd.date_range("2026-03-01", periods=len(events), freq="min", tz="UTC")
     events.to_csv("events.csv", index=False)

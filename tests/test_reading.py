@@ -55,6 +55,8 @@ def test_ids_stay_text():
         CLEAN + "\t\t\n  \n",
         CLEAN.replace("\t", " \t "),
         CLEAN.rstrip(),
+        CLEAN.replace(HEADER, HEADER.upper()),
+        CLEAN.replace("\n", "\tRemarks\n"),
         CLEAN.replace("\n", "\t\n"),
         CLEAN.replace("\ta\t", '\t"a"\t'),
     ],

@@ -120,6 +120,12 @@ def test_a_wrong_target_behavior_lists_those_found():
         load(target_behavior="purchase", item_target_num_interval="[1,inf)")
 
 
+def test_two_spellings_of_a_behavior_are_refused():
+    write_dataset("dataset", "d", [*behaviors("ABCDE"), ("u", "f", "Buy")])
+    with pytest.raises(InputError, match="'buy' and 'Buy'"):
+        load()
+
+
 def test_a_named_behavior_column_must_exist():
     write_dataset("dataset", "d", events_of([range(5)]))
     with pytest.raises(InputError, match="no column event"):

@@ -7,4 +7,4 @@ models:
   - {model: "TDBSR:bmlp", settings: *short}
   - Recency
   - {model: SASRec, settings: {epochs: 12}}
-  - {model: RepeatNet, settings: {epochs: 2, learning_rate: 0.005, train_batch_size: 128, history_events: all}}
+  - {model: RepeatNet, settings: {epochs: 2, learning_rate: 0.005, train_batch_size: 64, history_events: all, MAX_ITEM_LIST_LENGTH: 20}}

@@ -17,7 +17,13 @@ from recbole_ext.conversion.tables import Table, open_table, position
 from recbole_ext.conversion.times import TimeReader
 from recbole_ext.data.atomic import write_rows, write_table
 from recbole_ext.data.delimited import DelimitedFile
-from recbole_ext.data.values import BadValue, as_numpy, is_number, refuse_rounded
+from recbole_ext.data.values import (
+    BadValue,
+    as_numpy,
+    is_number,
+    refuse_respellings,
+    refuse_rounded,
+)
 from recbole_ext.errors import InputError
 from recbole_ext.files import replacing
 from recbole_ext.progress import progress
@@ -150,9 +156,9 @@ class Converter:
             if fixed:
                 columns["behavior"] = pa.repeat(fixed, len(rows))
             if "behavior" in columns:
-                report.behaviors.update(
-                    dict(map(dict.values, pc.value_counts(columns["behavior"]).to_pylist()))
-                )
+                counts = pc.value_counts(columns["behavior"]).to_pylist()
+                report.behaviors.update({count["values"]: count["counts"] for count in counts})
+                refuse_respellings(report.behaviors, table.path)
             if len(report.behaviors) > _MOST_BEHAVIORS:
                 raise InputError(f"--behavior names a column of over {_MOST_BEHAVIORS:,} values")
             write_rows(file, [columns[role] for role in FIELDS if role in columns])
@@ -185,8 +191,9 @@ class Converter:
         columns = {FIELDS["item"]: ids.filter(kept)}
         for name, column in zip(names, values, strict=True):
             numeric = not wanted and (is_number(column) | as_numpy(pc.equal(column, ""))).all()
+            one_line = pc.replace_substring_regex(column.filter(kept), r"\s+", " ")
             label = "item_id_2" if name == "item_id" else " ".join(name.replace(":", " ").split())
-            columns[f"{label}:{'float' if numeric else 'token_seq'}"] = column.filter(kept)
+            columns[f"{label}:{'float' if numeric else 'token_seq'}"] = one_line
         text = [label.partition(":")[0] for label in columns if label.endswith("token_seq")]
         report.notes.append(
             f"Wrote {kept.sum():,} items, with the text of {', '.join(text) or 'no column'}"

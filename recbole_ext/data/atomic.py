@@ -25,13 +25,19 @@ class Source(ABC):
     name: str
     types: dict[str, str]
 
+    def find(self, column: str | None) -> str | None:
+        """The column's name as this source spells it. Case matters only if it tells two apart."""
+        if column is None or column in self.types:
+            return column
+        return next((name for name in self.types if name.lower() == column.lower()), None)
+
     def require(self, column: str, setting: str) -> str:
-        if column not in self.types:
-            raise InputError(
-                f"{self.name} has no column {column}, which {setting} names; it has "
-                f"{', '.join(self.types)}{did_you_mean(column, self.types)}"
-            )
-        return column
+        if found := self.find(column):
+            return found
+        raise InputError(
+            f"{self.name} has no column {column}, which {setting} names; it has "
+            f"{', '.join(self.types)}{did_you_mean(column, self.types)}"
+        )
 
     def read(self, columns: Sequence[str]) -> "Rows":
         names = list(dict.fromkeys(columns))
@@ -45,17 +51,20 @@ class Source(ABC):
 
 
 class AtomicFile(Source):
+    """A column without a type is read only if a setting names it."""
+
     def __init__(self, path: Path, separator: str = "\t", encoding: str = "utf-8") -> None:
         if not path.is_file():
             raise InputError(f"there is no file {path}")
         self.path, self.name, self.types = path, str(path), {}
         self._file = DelimitedFile(path, separator, encoding)
         self._positions: dict[str, int] = {}
+        any_typed = any(":" in field for field in self._file.header)
         for position, field in enumerate(self._file.header):
-            name, _, kind = (part.strip() for part in field.rpartition(":"))
+            name, colon, kind = (part.strip() for part in field.partition(":"))
             if not field:
                 continue
-            if kind.lower() not in TYPES or not name or ":" in name:
+            if not name or (kind.lower() not in TYPES and (colon or not any_typed)):
                 raise InputError(
                     f"{path}: the header field {field[:80]!r} is not `name:type` with a type among "
                     f"{', '.join(TYPES)}. Fields are separated by {separator!r} (field_separator); "

@@ -127,9 +127,18 @@ def read_item_text(file: Source, config: Config) -> pd.DataFrame:
     """
     key = file.require(config["ITEM_ID_FIELD"], "ITEM_ID_FIELD")
     wanted = (config["load_col"] or {}).get("item", ["*"])
-    names = file.types if wanted == ["*"] else [file.require(name, "load_col") for name in wanted]
-    unwanted = {key, *(config["unload_col"] or {}).get("item", [])}
-    columns = sorted(n for n in set(names) - unwanted if file.types[n].startswith("token"))
+    unwanted = {key, *map(file.find, (config["unload_col"] or {}).get("item", []))}
+    if wanted == ["*"]:
+        names = {name for name, kind in file.types.items() if kind.startswith("token")}
+        if untyped := [
+            name for name, kind in file.types.items() if not kind and name not in unwanted
+        ]:
+            log.warning(
+                f"{file.name}: not reading {', '.join(untyped)}, which lack a `:token` type"
+            )
+    else:
+        names = {file.require(name, "load_col") for name in wanted}
+    columns = sorted(name for name in names - unwanted if not file.types[name].startswith("float"))
     rows = file.read([key, *columns])
     rows.ids(key)
     return rows.table.to_pandas().drop_duplicates(key).set_index(key)

@@ -104,7 +104,7 @@ class DelimitedFile:
         try:
             with io.TextIOWrapper(pa.input_stream(self.path), encoding, newline="") as text:
                 # A quote that is open at the end of the file swallows this last line, and shows.
-                lines = chain(text, ["\n", ""])
+                lines = chain(text, ["\n"])
                 for fields in csv.reader(map(remember, lines), delimiter=self.separator):
                     # As Arrow has it: a line of the right number of empty fields is a row.
                     if "".join(consumed).strip() or len(fields) == width:
@@ -127,16 +127,22 @@ class DelimitedFile:
         with pa.input_stream(self.path) as stream:
             if not any(b'"' in block for block in iter(lambda: stream.read(_BLOCK_BYTES), b"")):
                 return
-        separators = len(self.header) - 1
         for line, _, lines in self._records():
-            if len(lines) == 1:
-                continue
-            whole_rows = [text.count(self.separator) >= separators for text in lines]
-            if lines[-1] == "" or (whole_rows[0] and any(whole_rows[1:])):
+            if len(lines) > 1 and self._swallows_rows(lines):
                 raise InputError(
                     f'{self.path}, line {line:,}: a field opens with " and does not close; '
                     'quote the whole field and write "" for each " in it'
                 )
+
+    def _swallows_rows(self, lines: list[str]) -> bool:
+        """Whether these lines are one record only because a quote was left open."""
+        try:
+            next(csv.reader(lines, delimiter=self.separator, strict=True))
+        except csv.Error:
+            return True
+        # Text is full of commas, but lines that each have a row's worth of tabs are rows.
+        whole_rows = [text.count("\t") >= len(self.header) - 1 for text in lines]
+        return self.separator == "\t" and whole_rows[0] and any(whole_rows[1:])
 
     def _explain(self, error: Exception) -> InputError:
         for line, fields, _ in self._records():

@@ -10,7 +10,14 @@ import pyarrow.compute as pc
 from recbole_ext.config.config import Config
 from recbole_ext.config.intervals import within
 from recbole_ext.data.atomic import AtomicFile, Rows, Source
-from recbole_ext.data.values import BadValue, Strings, as_numpy, parse_numbers, parse_times
+from recbole_ext.data.values import (
+    BadValue,
+    Strings,
+    as_numpy,
+    parse_numbers,
+    parse_times,
+    refuse_respellings,
+)
 from recbole_ext.data.vocabulary import Vocabulary
 from recbole_ext.errors import InputError
 
@@ -100,7 +107,7 @@ def read_events(
     user = source.require(layout.user, "USER_ID_FIELD")
     item = source.require(layout.item, "ITEM_ID_FIELD")
     time = layout.time and source.require(layout.time, "TIME_FIELD (null takes file order)")
-    behavior = layout.behavior if layout.behavior in source.types else None
+    behavior = source.find(layout.behavior)
     rows = source.read([name for name in (user, item, time, behavior, *extra_columns) if name])
     behaviors = None
     if behavior and (intervals := layout.rating_behaviors):
@@ -132,6 +139,8 @@ def check_target_behavior(events: Events, file: AtomicFile, config: Config) -> N
         file.require(config["RATING_FIELD"], "RATING_FIELD")
     elif field and (field != "behavior" or target not in ("buy", None)):
         file.require(field, "BEHAVIOR_FIELD")
+    if events.behaviors:
+        refuse_respellings(events.behaviors.values, file.path)
     if len(events) and events.behaviors and not events.has_behavior(target).any():
         found = ", ".join(sorted(events.behaviors.used())[:20])
         raise InputError(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from recbole_ext.data.histories import Histories
 from recbole_ext.errors import InputError
 
 Event = str | int | tuple[str | int, str]
-Request = (
+Request: TypeAlias = (
     Sequence[Sequence[Event]] | dict[Any, Sequence[Event]] | pd.DataFrame | str | Path | AtomicFile
 )
 
@@ -64,9 +64,9 @@ def _layout(source: Source, catalogue: Catalogue) -> Layout:
     """The training files' columns, except that times may be absent and behaviors named outright."""
     layout = Layout.of(catalogue.config)
     behavior, time = catalogue.config["BEHAVIOR_FIELD"] or "behavior", layout.time or "timestamp"
-    if behavior in source.types:
+    if source.find(behavior):
         layout = replace(layout, behavior=behavior, rating_behaviors=None)
-    return replace(layout, time=time if time in source.types else None)
+    return replace(layout, time=source.find(time))
 
 
 def _from_lists(request: Sequence[Sequence[Event]] | dict[Any, Sequence[Event]]) -> Events:

@@ -1,11 +1,17 @@
 """Numbers and times from columns of text."""
 
+import unicodedata
+from collections.abc import Iterable
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Strings = pa.Array | pa.ChunkedArray
+from recbole_ext.errors import InputError
+
+Strings: TypeAlias = pa.Array | pa.ChunkedArray
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
@@ -41,6 +47,17 @@ def refuse_rounded(column: Strings) -> None:
         rounded = as_numpy(pc.match_substring_regex(column, r"^\d([.,]\d{1,5})?E\+\d\d$"))
         if rounded.any():
             raise BadValue(column, rounded, "was rounded by a spreadsheet; export it in full")
+
+
+def refuse_respellings(behaviors: Iterable[str], where: object) -> None:
+    """Kept apart, `Buy` and `buy` would silently take targets from each other."""
+    spellings: dict[str, str] = {}
+    for name in behaviors:
+        plain = unicodedata.normalize("NFKC", name).casefold().strip(".\0")
+        if (other := spellings.setdefault(plain, name)) != name:
+            raise InputError(
+                f"{where} has the behaviors {other!r} and {name!r}; spell each one way"
+            )
 
 
 def is_number(column: Strings) -> np.ndarray:

@@ -10,7 +10,7 @@ class Candidates(NamedTuple):
     items: Tensor  # [n], ascending from the padding item
     log_chance: Tensor  # [n], of being among them in a step like this one
 
-    def index(self, items: Tensor) -> Tensor:
+    def places(self, items: Tensor) -> Tensor:
         return torch.searchsorted(self.items, items.contiguous())
 
     def bias(self) -> Tensor:

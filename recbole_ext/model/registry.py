@@ -33,7 +33,7 @@ _FASTER = {stock.SASRec: OnePassSASRec, stock.BERT4Rec: MendedBERT4Rec}
 
 def recbole_models() -> dict[str, type]:
     """RecBole's sequential models. Each is the class that is named like its module."""
-    models = {}
+    models: dict[str, type] = {}
     for entry in pkgutil.iter_modules(stock.__path__):
         members = vars(import_module(f"{stock.__name__}.{entry.name}"))
         models |= {name: cls for name, cls in members.items() if name.lower() == entry.name}

@@ -1,7 +1,6 @@
 """From settings to a trained model, with every `auto` settled on validation data."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -23,6 +22,7 @@ from recbole_ext.training.trainer import Trainer, TrainingState
 log = logging.getLogger(__name__)
 
 _CHOICE_LISTS = 8000
+_PHASES = ("data", "tokenize", "train", "evaluate", "total")
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Fitter:
     dataset: EventDataset
     checkpoints: Path | None = None
     on_check: Callable[[int, float], None] | None = None
-    seconds: Counter[str] = field(default_factory=Counter)
+    seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_PHASES, 0.0))
 
     def fit(self, config: Config, train: Histories, valid: HeldOut) -> Fit:
         """The best variant by `valid_metric`."""
@@ -88,14 +88,15 @@ class Fitter:
             if resumed:
                 trainer.resume_checkpoint(resumed)
                 earlier = sum(epoch.seconds for epoch in trainer.state.epochs)
-                self.seconds.update(train=earlier, total=earlier)
+                self.seconds["train"] += earlier
+                self.seconds["total"] += earlier
             return model, trainer.fit(model.batches(events), valid, self.on_check, last_epoch)
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
         started = perf_counter()
         yield
-        self.seconds.update({phase: perf_counter() - started})
+        self.seconds[phase] += perf_counter() - started
 
     def _history_choices(self, config: Config) -> list[dict[str, str]]:
         if config["history_events"] == "auto" and not self.dataset.sequences.is_target.all():

@@ -106,7 +106,7 @@ class Trainer(RecBoleTrainer):
 
     def resume_checkpoint(self, resume_file: Path) -> None:
         tensors, facts = load_tensors(resume_file)
-        self.state = TrainingState(**facts | {"epochs": [Epoch(**e) for e in facts["epochs"]]})
+        self.state = TrainingState([Epoch(**epoch) for epoch in facts.pop("epochs")], **facts)
         self.model.load_state_dict(section("model", tensors))
         self._best = section("best", tensors)
         moments: dict[int, dict[str, Tensor]] = {}

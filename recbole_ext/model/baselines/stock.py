@@ -1,10 +1,12 @@
 """Any one-step RecBole model, unchanged, as a multi-step one."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from recbole.data.interaction import Interaction
+from recbole.data.transform import construct_transform
 from recbole.utils import InputType
 from torch import Tensor
 
@@ -25,6 +27,8 @@ class Baseline(TrainedRecommender):
 
     def __init__(self, config: Config, dataset: Catalogue) -> None:
         super().__init__(config, dataset)
+        # Making RecBole's transform also names, in the config, the fields that the model reads.
+        self.transform = partial(construct_transform(config), dataset)
         self.stock = config.model_class(config, dataset)
         if self.stock.other_parameter():
             raise InputError(
@@ -52,12 +56,15 @@ class Baseline(TrainedRecommender):
             targets = interaction[self.ITEM_ID]
             offsets = torch.randint_like(targets, max(1, self.n_items - 2))
             interaction[self.NEG_ITEM_ID] = (targets + offsets) % (self.n_items - 1) + 1
-        loss = self.stock.calculate_loss(interaction)
-        total: Tensor = sum(loss) if isinstance(loss, tuple) else loss
-        return total
+        loss = self.stock.calculate_loss(self.transform(interaction))
+        return sum(loss[1:], loss[0]) if isinstance(loss, tuple) else loss
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         rows = len(interaction)
+        if field := self.config["INVERSE_ITEM_SEQ"]:
+            # SHAN trains on right-aligned histories, but ranks from whatever is in this field.
+            interaction = self.transform(Interaction(dict(interaction.interaction)))
+            interaction[self.ITEM_SEQ] = interaction[field]
         # Several of RecBole's models squeeze a batch of one row away.
         batch = interaction.repeat(2) if rows == 1 else interaction
         try:

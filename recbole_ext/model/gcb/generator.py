@@ -48,13 +48,13 @@ class StepGenerator(nn.Module):
         needed = torch.cat([history[history > 0], future[packing.last].flatten()])
         needed = torch.cat([needed, targets[~torch.isin(targets, needed)].unique()])
         candidates = draw_candidates(needed, tokenizer.counts, self.config["negatives"])
-        table, history = self.items(candidates.items, tokenizer), candidates.index(history)
+        table, history = self.items(candidates.items, tokenizer), candidates.places(history)
 
         states = self.encoder(look_up(table, history), packing)
         states = self.ahead(states.index_select(0, slots), steps)
         bonus = self._repeat_bonus(states, _latest_first(history, packing, slots))
         loss = softmax_loss(
-            self._queries(states), table, candidates.index(targets), candidates.bias(), bonus
+            self._queries(states), table, candidates.places(targets), candidates.bias(), bonus
         )
         if self.decoder:
             context = self.decoder.context(states, self.items.codes)

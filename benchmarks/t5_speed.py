@@ -1,0 +1,16 @@
+"""Time GCB's `paper` preset beside plain `transformers`, with the same weights."""
+
+import copy
+
+from gcb_speed import our_evaluation, t5_decoding, t5_training, token_table
+from timing import options, our_steps, per_second, prepared, report
+
+if __name__ == "__main__":
+    arguments = options(__doc__, "amazon-beauty")
+    model, _, split = prepared("GCB", arguments, preset="paper")
+    t5, seconds = copy.deepcopy(model.generator.lean.t5), arguments.seconds
+    plain = t5, token_table(model), split, model.config
+    ours = per_second(our_evaluation(model, split.valid.sample(100)), seconds)
+    report("GCB (paper), users at 100 beams", ours, per_second(t5_decoding(*plain), seconds))
+    ours = per_second(our_steps(model, split, len), seconds)
+    report("GCB (paper), training targets", ours, per_second(t5_training(*plain), seconds))
