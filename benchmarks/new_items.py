@@ -30,7 +30,9 @@ def hit_rates(recommender, histories, targets, new):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full_run", type=Path, required=True, help="a GCB run's folder, at k=1")
-    full = parser.parse_args().full_run
+    parser.add_argument("--output_dir", help="keep the reduced run here")
+    arguments = parser.parse_args()
+    full = arguments.full_run
     config = make_config(None, None, [full / "config.yaml"])
     source, name = find_dataset(config), config["dataset"]
     catalogue = sorted(Recommender.load(full).items)
@@ -53,7 +55,7 @@ def main():
             kept = table[~table["item_id:token"].isin(new)]
             kept.to_csv(folder / f"{name}.{suffix}", sep="\t", index=False)
         unfiltered = {"user_inter_num_interval": None, "item_inter_num_interval": None}
-        where = {"data_path": scratch, "output_dir": Path(scratch, "run")}
+        where = {"data_path": scratch, "output_dir": arguments.output_dir or Path(scratch, "run")}
         result = run(config_file_list=[full / "config.yaml"], config_dict=unfiltered | where)
         grown = Recommender.load(result.output_dir)
     print(

@@ -48,7 +48,12 @@ def test_random_sequences_score_at_chance(model):
 
 @pytest.mark.parametrize(
     ("model", "settings"),
-    [("GCB", {}), ("GCB", {"rerank": False}), ("TDBSR", {"embedding_size": 32}), ("SASRec", {})],
+    [
+        ("GCB", {}),
+        ("GCB", {"rerank": False, "input_dropout_prob": 0, "hidden_dropout_prob": 0}),
+        ("TDBSR", {"embedding_size": 32}),
+        ("SASRec", {"hidden_dropout_prob": 0, "attn_dropout_prob": 0, "multi_step": "feedback"}),
+    ],
 )
 def test_a_cycle_is_predicted_at_all_three_steps(model, settings):
     write_dataset("dataset", "d", events_of((start + np.arange(13)) % 40 for start in range(120)))

@@ -35,7 +35,6 @@ auxiliary_ratio: 2.0      # Auxiliary events to predict in an epoch, for each ta
 
 # Training
 epochs: 4
-train_batch_size: 512
 learner: adamw
 learning_rate: 0.005
 weight_decay: 0.05

@@ -1,7 +1,7 @@
 # Settings of every model that is trained.
 
 epochs: 300               # The most passes over the training targets
-train_batch_size: ~       # Targets a step. By default a 48th of them, from 32 to 2,048
+train_batch_size: ~       # Targets a step. By default a 48th of them, from 32 to 2,048 (TDBSR: 512)
 learner: adam             # adam, adamw, sgd, adagrad or rmsprop
 learning_rate: 0.001      # The rate between warm-up and decay
 weight_decay: 0.0         # As the learner defines it

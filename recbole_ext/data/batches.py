@@ -33,6 +33,8 @@ def interaction_of(histories: Histories, config: Config, **fields: np.ndarray) -
 class Batches(ABC):
     """A training example is a target event with at least one event before it."""
 
+    largest_default = 2048
+
     def __init__(
         self, train: Histories, config: Config, steps: int, last_only: bool = False
     ) -> None:
@@ -58,7 +60,7 @@ class Batches(ABC):
     @property
     def batch_size(self) -> int:
         """Unless it is set, small data gets small batches, so that an epoch has enough steps."""
-        return int(self.config["train_batch_size"] or np.clip(self.n_targets // 48, 32, 2048))
+        return int(self.config["train_batch_size"] or np.clip(self.n_targets // 48, 32, self.largest_default))
 
     def __len__(self) -> int:
         return -(-self.n_targets // self.batch_size)

@@ -57,7 +57,7 @@ class Baseline(TrainedRecommender):
             offsets = torch.randint_like(targets, max(1, self.n_items - 2))
             interaction[self.NEG_ITEM_ID] = (targets + offsets) % (self.n_items - 1) + 1
         loss = self.stock.calculate_loss(self.transform(interaction))
-        return sum(loss[1:], loss[0]) if isinstance(loss, tuple) else loss
+        return torch.stack(loss).sum() if isinstance(loss, tuple) else loss
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         rows = len(interaction)

@@ -77,7 +77,9 @@ class TDBSR(TrainedRecommender):
 
     def batches(self, train: Histories) -> Batches:
         ratio = self.config["auxiliary_ratio"]
-        return PrefixBatches(train, self.config, self.steps, auxiliary_ratio=ratio)
+        batches = PrefixBatches(train, self.config, self.steps, auxiliary_ratio=ratio)
+        batches.largest_default = 512
+        return batches
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         rows, steps = interaction[FUTURE].nonzero(as_tuple=True)
