@@ -96,4 +96,6 @@ class Result:
         for name, metrics in self.test_by_novelty.items():
             add("test", "all", f"{metrics['share']:.0%} {name.replace('_', ' ')}", metrics, "")
         headers = ["split", "ranking", "", *(name.upper() for name in names)]
+        if not any(row[2] for row in rows):
+            headers, *rows = ([*row[:2], *row[3:]] for row in (headers, *rows))
         return str(tabulate(rows, headers, disable_numparse=True))

@@ -52,6 +52,7 @@ def test_a_benchmark_tabulates_its_runs(data_path, capsys):
         [runs.mean(), runs.std(), runs.mean()]
     )
     assert "multi_step=" in row["choices"]
+    assert row["tuning"] == "defaults, epochs=1"
     block = table.loc[1, "all"]
     assert set(block["best_baseline"]) == {"Recency"}
     assert block["p"].isna().tolist() == [False, True, False]

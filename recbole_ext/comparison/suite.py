@@ -1,16 +1,17 @@
 """What a benchmark runs: rows of models, on datasets, horizons and seeds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from recbole_ext.config.config import Config, is_users_own, merge_settings
+from recbole_ext.config.config import Config, merge_settings
 from recbole_ext.config.schema import split_list
 from recbole_ext.config.yaml_files import read_settings, shipped
-from recbole_ext.errors import InputError, did_you_mean
+from recbole_ext.errors import InputError
 from recbole_ext.pipeline import make_config
+from recbole_ext.run_folder import INCIDENTAL
 
 _ROW_KEYS = ("model", "name", "tuning", "settings")
 
@@ -19,7 +20,7 @@ _ROW_KEYS = ("model", "name", "tuning", "settings")
 class Row:
     name: str
     model: str | type
-    tuning: str  # how its settings were chosen, for the table
+    tuning: str
     settings: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -35,10 +36,14 @@ class Row:
         if isinstance(model, str):
             model, _, preset = model.partition(":")
         name = getattr(model, "__name__", model) + (f" ({preset})" if preset else "")
-        tuning = f"preset {preset}" if preset else "shipped defaults"
-        tuning += "".join(f", {key}={value}" for key, value in settings.items())
         settings = ({"preset": preset} if preset else {}) | settings
-        return cls(entry.get("name") or name, model, entry.get("tuning") or tuning, settings)
+        return cls(entry.get("name") or name, model, entry.get("tuning") or "defaults", settings)
+
+    @property
+    def provenance(self) -> str:
+        """How its settings were chosen, with every change to the defaults."""
+        changes = (f"{k}={v}" for k, v in self.settings.items() if k not in INCIDENTAL)
+        return ", ".join([self.tuning, *changes])
 
 
 @dataclass(frozen=True)
@@ -77,21 +82,19 @@ def plan(
         "target_len": shared.pop("target_len", 1),
         "seed": shared.pop("seed", 2020),
     }
-    jobs, known = [], set()
+    keys = {
+        row.name: set(make_config(row.model, "any", None, row.settings).settings) for row in rows
+    }
+    # A key that no model has goes to them all, to be refused there, or read by a user's own class.
+    strange = shared.keys() - set().union(*keys.values())
+    jobs = []
     for dataset, k, seed in product(*(dict.fromkeys(_listed(values)) for values in axes.values())):
         for row in rows:
-            settings = {"target_len": k, "seed": seed} | row.settings
-            defaults = make_config(row.model, dataset, config_dict=settings)
-            given = {key: value for key, value in shared.items() if _takes(defaults, key)}
-            known |= set(given) | set(defaults.settings)
-            jobs.append(Job(row, make_config(row.model, dataset, config_dict=given | settings)))
-    for key in shared.keys() - known:
-        raise InputError(f"none of these models has a setting {key}{did_you_mean(key, known)}")
+            given = {key: shared[key] for key in shared if key in keys[row.name] | strange}
+            row_as_run = replace(row, settings=given | row.settings)
+            settings = {"target_len": k, "seed": seed} | row_as_run.settings
+            jobs.append(Job(row_as_run, make_config(row.model, dataset, config_dict=settings)))
     return jobs
-
-
-def _takes(config: Config, key: str) -> bool:
-    return key in config.settings or is_users_own(config.model_class)
 
 
 def _listed(value: Any) -> list[Any]:

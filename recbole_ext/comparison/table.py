@@ -91,7 +91,7 @@ def _describe(seeds: list[Finished], ranking: str) -> dict[str, Any]:
         "users": first.result.users,
         "split_hash": first.result.split_hash,
         "loss": (first.config["loss_type"] or "CE") if first.result.epochs else "none",
-        "tuning": first.row.tuning if first.result.epochs else "none",
+        "tuning": first.row.provenance if first.result.epochs else "none",
         "choices": ", ".join(dict.fromkeys(choices)),
         "device": first.result.device,
         "seconds": np.mean([result.seconds["total"] for result in results]),

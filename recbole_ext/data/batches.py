@@ -60,7 +60,10 @@ class Batches(ABC):
     @property
     def batch_size(self) -> int:
         """Unless it is set, small data gets small batches, so that an epoch has enough steps."""
-        return int(self.config["train_batch_size"] or np.clip(self.n_targets // 48, 32, self.largest_default))
+        return int(
+            self.config["train_batch_size"]
+            or np.clip(self.n_targets // 48, 32, self.largest_default)
+        )
 
     def __len__(self) -> int:
         return -(-self.n_targets // self.batch_size)
