@@ -78,8 +78,11 @@ def _train(parser: _Parser, arguments: list[str]) -> None:
     _add_model_and_dataset(parser)
     options, files, settings = _with_settings(parser, arguments)
     from recbole_ext.pipeline import run
+    from recbole_ext.processes import is_leader
 
-    print(run(options.model, options.dataset, files, settings))
+    result = run(options.model, options.dataset, files, settings)
+    if is_leader():
+        print(result)
 
 
 def _benchmark(parser: _Parser, arguments: list[str]) -> None:

@@ -7,12 +7,12 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from recbole_ext import logs, run_folder
+from recbole_ext import logs, processes, run_folder
 from recbole_ext.config.config import Config, merge_settings
 from recbole_ext.config.schema import typed
 from recbole_ext.data.atomic import write_table
 from recbole_ext.data.dataset import EventDataset
-from recbole_ext.data.download import data_digest
+from recbole_ext.data.download import data_digest, find_dataset
 from recbole_ext.data.split import Split
 from recbole_ext.errors import InputError
 from recbole_ext.evaluation.chains import evaluate_chains
@@ -58,7 +58,12 @@ def make_config(
 
 
 def run_config(config: Config) -> Result:
-    run_folder.check_usable(config)
+    """Under `torchrun`, every process calls this and gets the result, and the leader writes."""
+    processes.join()
+    if processes.is_leader():
+        run_folder.check_usable(config)
+    else:
+        config = config.replace(state="error", show_progress=False)
     if config["resume"]:
         run_folder.check_same_settings(config)
         if (Path(config["output_dir"]) / FILE).is_file():
@@ -67,11 +72,9 @@ def run_config(config: Config) -> Result:
     with logs.to_stderr(config["state"]), logs.to_run_log() as run_log:
         started = perf_counter()
         log.info(f"{config['model']} on {config['dataset']}, device {config['device']}")
-        dataset = EventDataset(config)
+        dataset = _read_dataset(config)
         split = dataset.build()
-        folder = run_folder.begin(config, data_digest(config))
-        run_log.write_to(folder / run_folder.LOG)
-        log.info(f"writing to {folder}")
+        folder = _begin(config, run_log)
         fitter = Fitter(dataset, folder / run_folder.CHECKPOINTS)
         fitter.seconds["data"] = perf_counter() - started
 
@@ -81,9 +84,29 @@ def run_config(config: Config) -> Result:
         _save_model(fit, fitter, split, result)
         fitter.seconds["total"] += perf_counter() - started
         result.seconds = {phase: round(seconds, 2) for phase, seconds in fitter.seconds.items()}
-        result.save()
-        run_folder.finish(folder)
+        if processes.is_leader():
+            result.save()
+            run_folder.finish(folder)
+    processes.wait_for_all()
     return result
+
+
+def _read_dataset(config: Config) -> EventDataset:
+    if processes.is_leader():
+        find_dataset(config)  # Only one process downloads.
+    processes.wait_for_all()
+    if processes.count() > 1 and (own := data_digest(config)) != processes.leaders_value(own):
+        raise InputError(f"the files of {config['dataset']} differ between the machines")
+    return EventDataset(config)
+
+
+def _begin(config: Config, run_log: logs.RunLog) -> Path:
+    folder = None
+    if processes.is_leader():
+        folder = run_folder.begin(config, data_digest(config))
+        run_log.write_to(folder / run_folder.LOG)
+        log.info(f"writing to {folder}")
+    return Path(processes.leaders_value(str(folder)))
 
 
 def _evaluate(fit: Fit, dataset: EventDataset, split: Split, folder: Path) -> Result:
@@ -91,9 +114,9 @@ def _evaluate(fit: Fit, dataset: EventDataset, split: Split, folder: Path) -> Re
     log.info(f"evaluating on {len(split.test):,} users")
     valid = {"all": fit.valid.metrics, "unseen": evaluate(model, split.valid, "unseen").metrics}
     test = {ranking: evaluate(model, split.test, ranking) for ranking in RANKINGS}
-    run_folder.export_test(
-        folder, dataset, split.test, {r: found.ranks for r, found in test.items()}
-    )
+    if processes.is_leader():
+        ranks = {ranking: found.ranks for ranking, found in test.items()}
+        run_folder.export_test(folder, dataset, split.test, ranks)
     ranking = max(reversed(RANKINGS), key=lambda name: valid[name][config["valid_metric"]])
     result = Result(
         output_dir=folder,
@@ -132,10 +155,8 @@ def _evaluate(fit: Fit, dataset: EventDataset, split: Split, folder: Path) -> Re
 def _rule_metrics(
     name: str, config: Config, dataset: EventDataset, split: Split
 ) -> dict[str, Metrics]:
-    shared = {
-        key: config[key] for key in ("target_len", "topk", "valid_metric", "use_gpu", "gpu_id")
-    }
-    rule_config = make_config(name, config["dataset"], config_dict=shared)
+    shared = ("target_len", "topk", "valid_metric", "use_gpu", "gpu_id", "show_progress")
+    rule_config = make_config(name, config["dataset"], None, {key: config[key] for key in shared})
     rule, _ = Fitter(dataset).train(rule_config, split.train, None, name)
     return {ranking: evaluate(rule, split.test, ranking).metrics for ranking in RANKINGS}
 
@@ -146,6 +167,8 @@ def _save_model(fit: Fit, fitter: Fitter, split: Split, result: Result) -> None:
         log.info("training again, on all events")
         events = dataset.sequences
         model, _ = fitter.train(model.config, events, None, "refit", result.best_epoch)
+    if not processes.is_leader():
+        return
     popularity = events.targets_only().item_counts(dataset.item_num)
     saved = SavedModel(model, dataset, popularity, result.choices["ranking"], result.saved_model)
     saved.save(result.output_dir)

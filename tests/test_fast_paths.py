@@ -34,12 +34,21 @@ def test_a_corrected_sample_estimates_the_whole_softmax():
     counts[0], logits = 0, logits + counts.log()
     totals = []
     for _ in range(100):
-        sample = draw_candidates(torch.multinomial(counts, 300, True), counts, 200)
+        sample = draw_candidates(torch.multinomial(counts, 300, True), counts / counts.sum(), 200)
         totals.append((logits[sample.items] + sample.bias()).exp().sum())
     assert len(sample.items) < 600
     assert torch.stack(totals).mean().item() == pytest.approx(
         logits[1:].exp().sum().item(), rel=0.03
     )
+
+
+def test_a_rows_own_history_counts_once_and_without_correction():
+    shares, history = torch.full((3000,), 1 / 3000), torch.tensor([[7, 9, 7, 0], [5, 0, 0, 0]])
+    sample = draw_candidates(history[history > 0], shares, 200)
+    places = sample.places(history)
+    bias = sample.bias().repeat(2, 1).scatter_add(1, places, sample.certain(places))
+    assert_close(bias.gather(1, places)[history > 0], torch.zeros(4))
+    assert bias[0, places[1, 0]] > 1
 
 
 scores = st.sampled_from([-torch.inf, -2.5, -1.0, -0.0, 0.0, 1e-30, 1.0, 7.0])

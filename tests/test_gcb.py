@@ -121,7 +121,7 @@ def test_a_narrow_beam_is_never_spent_on_barred_items(data_path):
 def test_a_sampled_step_touches_only_some_items(data_path):
     model, split = untrained("GCB", "shop", data_path, negatives=5)
     loss = model.calculate_loss(model.batches(split.train).rows(np.arange(1)))
-    touched = gradients(model, loss)["generator.items.ids"].any(dim=1).sum()
+    touched = gradients(model, loss)["generator.items.ids.weight"].any(dim=1).sum()
     assert 5 < touched < 20
 
 

@@ -50,7 +50,7 @@ def test_random_sequences_score_at_chance(model):
     ("model", "settings"),
     [
         ("GCB", {}),
-        ("GCB", {"rerank": False, "input_dropout_prob": 0, "hidden_dropout_prob": 0}),
+        ("GCB", {"rerank": False, "input_dropout_prob": 0, "hidden_dropout_prob": 0, "epochs": 48}),
         ("TDBSR", {"embedding_size": 32}),
         ("SASRec", {"hidden_dropout_prob": 0, "attn_dropout_prob": 0, "multi_step": "feedback"}),
     ],

@@ -31,12 +31,15 @@ def test_the_defaults_fast_loss_is_the_cross_entropy_of_its_scores(data_path, mo
     batch = first_batch(model, split)
     fast = model.calculate_loss(batch)
 
-    def plain_loss(outputs, reading, choice, items, targets):
-        log_probs = model._log_probs(reading, items)
+    readings, read = [], model._read
+    monkeypatch.setattr(model, "_read", lambda *given: readings.append(read(*given)) or readings[0])
+
+    def plain_loss(queries, choice, items, targets, *candidates):
+        log_probs = model._log_probs(readings[0], items)
         assert_close(log_probs.exp().sum(dim=1), torch.ones(len(items)))
         return torch.nn.functional.nll_loss(log_probs, targets)
 
-    monkeypatch.setattr(tdbsr, "_mixture_loss", plain_loss)
+    monkeypatch.setattr(tdbsr, "tied_loss", plain_loss)
     plain = model.calculate_loss(batch)
     assert_close(fast, plain)
     assert_close(gradients(model, fast), gradients(model, plain), atol=1e-5, rtol=1e-3)
@@ -86,8 +89,8 @@ def test_teem_blends_in_the_average_of_a_tail_items_neighbors(data_path, write_b
     table, context, rare = teem.weight.detach().clone(), teem.context[0].clone(), teem.tail[0]
     teem.update(torch.tensor([[head[0], head[1], head[2], rare, head[3], 0]]))
     context = 0.75 * context + 0.25 * table[head[1:4]].mean(dim=0)
-    assert_close(teem()[rare], 0.6 * table[rare] + 0.4 * context)
-    assert torch.equal(teem()[head], table[head])
+    assert_close(teem(rare[None])[0], 0.6 * table[rare] + 0.4 * context)
+    assert torch.equal(teem(torch.tensor(head)), table[head])
     assert torch.equal(teem.weight, table) != write_back
 
 

@@ -4,7 +4,7 @@
 item_vectors: auto        # text, cooccurrence, file or random. auto takes file, text, cooccurrence
 text_encoder: ~           # A pretrained encoder, by hub name or folder, used beside TF-IDF
 item_vector_file: ~       # An atomic file with item ids and one float_seq column
-vector_size: 384          # The width of item vectors
+vector_size: ~            # The width of item vectors. By default 384, down to 64 as items pass 87,000
 whitening: 0.5            # 0 keeps the vectors' principal components as they are; 1 levels them
 neighbor_weight: 1.0      # The weight of an item's training neighbors in the vector that is coded
 quantizer: kmeans         # kmeans (residual k-means) or rqvae

@@ -28,6 +28,7 @@ learn_trend_weight: true  # Learn lambda, starting from trend_weight
 input_dropout_prob: 0.2   # Dropout on the events that HITM and IDEM read
 tie_outputs: true         # Score by cosine to the item embeddings; IDEM then pools first
 temperature: 0.08         # Divides that cosine
+negatives: 8192           # Random items scored in a step, beside the batch's; or all, if twice as many
 repeat_mixture: true      # Choose between the window's items and something new
 repeat_size: 64           # The width of that chooser
 repeat_layers: 1          # Its mixer blocks

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_ext import logs, run_folder
+from recbole_ext import logs, processes, run_folder
 from recbole_ext.comparison.figures import draw_figures
 from recbole_ext.comparison.formats import as_markdown, write_tables
 from recbole_ext.comparison.suite import Job, plan
@@ -38,6 +38,7 @@ def benchmark(
     config_dict: Mapping[str, Any] | None = None,
 ) -> Benchmark:
     """Compare `models` on each `dataset`, `target_len` and `seed`, which may all be lists."""
+    processes.refuse_several("benchmark")
     jobs = plan(suite, config_file_list, config_dict)
     first = jobs[0].config
     folder = Path(first["output_dir"] or Path(first["checkpoint_dir"]) / "benchmark")

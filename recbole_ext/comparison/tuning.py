@@ -11,7 +11,7 @@ import optuna
 import yaml
 from optuna.trial import TrialState
 
-from recbole_ext import limits, logs, run_folder
+from recbole_ext import limits, logs, processes, run_folder
 from recbole_ext.config.config import Config, merge_settings
 from recbole_ext.config.schema import typed
 from recbole_ext.config.yaml_files import PROPERTIES, TypedLoader, read_settings, shipped
@@ -57,6 +57,7 @@ def tune(
     """Search until the study has this many trials. A setting that is given stays fixed."""
     limits.check_count("trials", trials, limits.TRIALS)
     given = merge_settings(config_file_list, config_dict)
+    processes.refuse_several("tune")
     given.pop("resume", None)  # A study always resumes.
     config = make_config(model, dataset, config_dict=given)
     choices = {

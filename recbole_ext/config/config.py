@@ -1,5 +1,6 @@
 """RecBole's `Config`, with our layers of defaults, validation, and no `eval`."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -147,12 +148,13 @@ class Config(RecBoleConfig):
     def _init_device(self) -> None:
         final = self.final_config_dict
         gpus = torch.cuda.device_count() if final["use_gpu"] else 0
-        if final["use_gpu"] and final["gpu_id"] is not None and final["gpu_id"] >= gpus:
+        number = (final["gpu_id"] or 0) + int(os.environ.get("LOCAL_RANK", 0))
+        if final["use_gpu"] and (gpus or final["gpu_id"] is not None) and number >= gpus:
             raise InputError(
-                f"gpu_id is {final['gpu_id']}, but torch sees {gpus} GPUs; "
-                "remove gpu_id or set use_gpu to false"
+                f"this process needs GPU {number}, by gpu_id and any rank under torchrun, but "
+                f"torch sees {gpus} GPUs; change those, or set use_gpu to false"
             )
-        device = torch.device("cuda", final["gpu_id"] or 0) if gpus else torch.device("cpu")
+        device = torch.device("cuda", number) if gpus else torch.device("cpu")
         final.update(device=device, single_spec=True, local_rank=0)
 
     def _set_train_neg_sample_args(self) -> None:

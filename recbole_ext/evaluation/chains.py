@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recbole_ext import processes
 from recbole_ext.data.split import HeldOut
 from recbole_ext.evaluation.metrics import first_hit, gains
 from recbole_ext.model.gcb.model import GCB
@@ -19,16 +20,15 @@ def evaluate_chains(model: GCB, held_out: HeldOut, ranking: str = "all") -> dict
     anywhere, in_step = np.zeros_like(held_out.targets), np.zeros_like(held_out.targets)
     depth = max(config["topk"])
     width = max(depth, model.chain_width)
-    for rows, chains in model.chain_batches(
-        held_out.histories, width, ranking == "unseen", None, False
-    ):
-        items, targets = (
-            chains.items.numpy(),
-            held_out.targets[rows],
-        )  # [users, chains, k], [users, k]
-        exact[rows] = first_hit((items == targets[:, None]).all(axis=2))
-        anywhere[rows] = first_hit((items[:, None] == targets[:, :, None, None]).any(axis=3))
-        in_step[rows] = first_hit(chains.step_lists(depth).items.numpy() == targets[:, :, None])
+    own = processes.own_rows(len(held_out), model.chain_rows(width))
+    found = model.chain_batches(held_out.histories[own], width, ranking == "unseen", None, False)
+    for rows, chains in found:
+        items = chains.items.numpy()  # [users, chains, k]
+        targets, lists = held_out.targets[own][rows], chains.step_lists(depth).items.numpy()
+        exact[own][rows] = first_hit((items == targets[:, None]).all(axis=2))
+        anywhere[own][rows] = first_hit((items[:, None] == targets[:, :, None, None]).any(axis=3))
+        in_step[own][rows] = first_hit(lists == targets[:, :, None])
+    exact, anywhere, in_step = map(processes.summed, (exact, anywhere, in_step))
     kinds = {
         "exact": (exact, "hr"),
         "recall": (anywhere, "hr"),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recbole_ext import processes
 from recbole_ext.data.split import HeldOut
 from recbole_ext.evaluation.metrics import first_hit, gains, summarize
 from recbole_ext.model.base import MultiStepRecommender, ranked_batches
@@ -24,10 +25,12 @@ def evaluate(model: MultiStepRecommender, held_out: HeldOut, ranking: str = "all
     ranks = np.zeros(held_out.targets.shape, dtype=np.int16)
     shown = np.zeros(model.n_items, dtype=bool)
     depth = max(10, *cutoffs)
-    for rows, lists in ranked_batches(model, held_out.histories, depth, ranking == "unseen"):
+    own = processes.own_rows(len(held_out), model.batch_rows())
+    for rows, lists in ranked_batches(model, held_out.histories[own], depth, ranking == "unseen"):
         items = lists.items.numpy()
-        ranks[rows] = first_hit(items == held_out.targets[rows, :, None])
+        ranks[own][rows] = first_hit(items == held_out.targets[own][rows, :, None])
         shown[items[:, :, :10]] = True
+    ranks, shown = processes.summed(ranks), processes.summed(shown)
     return Evaluation(ranks, float(shown[1:].mean()), summarize(ranks, cutoffs))
 
 

@@ -13,10 +13,11 @@ from recbole_ext.config.config import Config
 from recbole_ext.data.batches import Batches, interaction_of
 from recbole_ext.data.dataset import Catalogue, EventDataset
 from recbole_ext.data.histories import Histories
-from recbole_ext.model.ranking import Chains, ItemFilter, RankedLists, top_items
+from recbole_ext.model.ranking import Chains, ItemFilter, RankedLists, best_of, top_items
 from recbole_ext.progress import progress
 
 _SCORES_AT_ONCE = 1 << 23
+_SPARE = 100  # A shortlist has this many items more than the list, for a filter to take.
 Found = TypeVar("Found", RankedLists, Chains)
 
 
@@ -27,6 +28,7 @@ class MultiStepRecommender(SequentialRecommender):
     """
 
     reads_behaviors = False
+    has_shortlists = False
 
     def __init__(self, config: Config, dataset: Catalogue) -> None:
         super().__init__(config, dataset)
@@ -43,6 +45,10 @@ class MultiStepRecommender(SequentialRecommender):
         """Every item's score, for one step after another. k x [rows, items]"""
         raise NotImplementedError
 
+    def shortlists(self, interaction: Interaction, size: int) -> Iterator[RankedLists]:
+        """If `has_shortlists`: each step's best items, found without scoring every one."""
+        raise NotImplementedError
+
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         return next(self.step_scores(interaction))
 
@@ -56,8 +62,20 @@ class MultiStepRecommender(SequentialRecommender):
 
     def rank(self, histories: Histories, topk: int, wanted: ItemFilter) -> RankedLists:
         """Ranked lists for each of k steps. -> [histories, k, topk]"""
-        scores = self.step_scores(self.interaction(histories))
-        return RankedLists.stack([top_items(wanted.apply(step), topk) for step in scores])
+        if not self.has_shortlists:
+            return self._rank_every_item(histories, topk, wanted)
+        lists = [
+            best_of(scores.masked_fill(wanted.bars(items), -torch.inf), items, topk)
+            for items, scores in self.shortlists(self.interaction(histories), topk + _SPARE)
+        ]
+        items, scores = found = RankedLists.stack(lists)
+        unfilled = (items[:, :, -1] == 0).any(dim=1).nonzero()[:, 0]
+        for start in range(0, len(unfilled), size := self._rows_of_scores()):
+            rows = unfilled[start : start + size]
+            items[rows], scores[rows] = self._rank_every_item(
+                histories[rows.cpu().numpy()], topk, wanted.take(rows)
+            )
+        return found
 
     def item_table(self, dataset: EventDataset) -> dict[str, np.ndarray]:
         """Columns about the items to leave in the run's folder, if the model has any."""
@@ -65,10 +83,18 @@ class MultiStepRecommender(SequentialRecommender):
 
     def batch_rows(self) -> int:
         """How many histories `rank` takes at once, in bounded memory."""
-        return min(self.config["eval_batch_size"], max(1, _SCORES_AT_ONCE // self.n_items))
+        most = self.config["eval_batch_size"]
+        return most if self.has_shortlists else min(most, self._rows_of_scores())
 
     def interaction(self, histories: Histories) -> Interaction:
         return interaction_of(histories, self.config).to(self.device)
+
+    def _rank_every_item(self, histories: Histories, topk: int, wanted: ItemFilter) -> RankedLists:
+        scores = self.step_scores(self.interaction(histories))
+        return RankedLists.stack([top_items(wanted.apply(step), topk) for step in scores])
+
+    def _rows_of_scores(self) -> int:
+        return max(1, _SCORES_AT_ONCE // self.n_items)
 
 
 class TrainedRecommender(MultiStepRecommender):

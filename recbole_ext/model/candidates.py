@@ -17,13 +17,20 @@ class Candidates(NamedTuple):
         """The log-Q correction, under which the sample's softmax estimates the catalogue's."""
         return torch.where(self.items == 0, -torch.inf, -self.log_chance)
 
+    def certain(self, places: Tensor) -> Tensor:
+        """What undoes `bias` for a row's own history, which is always drawn. [rows, window]"""
+        ordered, order = places.sort(dim=1)
+        distinct = ordered.diff(dim=1, prepend=torch.zeros_like(ordered[:, :1])) > 0
+        values = self.log_chance[ordered] * distinct
+        return values.scatter(1, order, values)
 
-def draw_candidates(needed: Tensor, counts: Tensor, negatives: int) -> Candidates:
-    """The batch's own items, which come by popularity, and `negatives` uniform draws."""
-    n_items, device = len(counts), counts.device
+
+def draw_candidates(needed: Tensor, shares: Tensor, negatives: int) -> Candidates:
+    """The batch's own items, which come by their `shares` of all events, and uniform draws."""
+    n_items, device = len(shares), shares.device
     if n_items <= 2 * negatives:
-        return Candidates(torch.arange(n_items, device=device), torch.zeros_like(counts))
+        return Candidates(torch.arange(n_items, device=device), torch.zeros_like(shares))
     drawn = torch.randint(1, n_items, (negatives,), device=device)
     items = torch.cat([needed.new_zeros(1), needed, drawn]).unique()
-    expected = counts[items] * (len(needed) / counts.sum()) + negatives / n_items
+    expected = shares[items] * len(needed) + negatives / n_items
     return Candidates(items, (-torch.expm1(-expected)).log())

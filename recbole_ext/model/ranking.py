@@ -38,14 +38,8 @@ class Chains(NamedTuple):
 
     def step_lists(self, topk: int) -> RankedLists:
         """The paper's lists: step j's is the distinct j-th items of the chains, best first."""
-        lists = []
-        for items in self.items.unbind(dim=2):
-            items, order = items.sort(dim=1, stable=True)
-            repeated = items.diff(dim=1, prepend=torch.zeros_like(items[:, :1])) == 0
-            lists.append(
-                best_of(self.scores.gather(1, order).masked_fill(repeated, -torch.inf), items, topk)
-            )
-        return RankedLists.stack(lists)
+        steps = self.items.unbind(dim=2)
+        return RankedLists.stack([best_distinct(self.scores, items, topk) for items in steps])
 
 
 @dataclass(frozen=True)
@@ -79,9 +73,17 @@ class ItemFilter:
             items = torch.cat([items, chains.flatten()])
         return ItemFilter(self.allowed, rows[items > 0], items[items > 0])
 
-    def part(self, start: int, stop: int) -> "ItemFilter":
-        inside = (self.rows >= start) & (self.rows < stop)
-        return ItemFilter(self.allowed, self.rows[inside] - start, self.items[inside])
+    def take(self, rows: Tensor) -> "ItemFilter":
+        """The filter of some of the histories, given in ascending order."""
+        places = torch.searchsorted(rows, self.rows).clamp(max=len(rows) - 1)
+        inside = rows[places] == self.rows
+        return ItemFilter(self.allowed, places[inside], self.items[inside])
+
+    def bars(self, items: Tensor) -> Tensor:
+        """[histories, candidates] -> [histories, candidates]"""
+        rows = torch.arange(len(items), device=items.device)[:, None]
+        barred = torch.isin(rows << 32 | items, self.rows << 32 | self.items)
+        return barred if self.allowed is None else barred | ~self.allowed[items]
 
     def apply(self, scores: Tensor) -> Tensor:
         """Set what is barred, and padding, to -inf, in place. [histories, items]"""
@@ -103,6 +105,13 @@ def best_of(scores: Tensor, items: Tensor, topk: int) -> RankedLists:
     scores = torch.nn.functional.pad(scores.gather(1, best), room, value=-torch.inf)
     items = torch.nn.functional.pad(items.expand_as(keys).gather(1, best), room)
     return RankedLists(items.masked_fill(scores == -torch.inf, 0), scores)
+
+
+def best_distinct(scores: Tensor, items: Tensor, topk: int) -> RankedLists:
+    """As `best_of`, with only each item's first column, and none of padding."""
+    items, order = items.sort(dim=1, stable=True)
+    repeated = items.diff(dim=1, prepend=torch.zeros_like(items[:, :1])) == 0
+    return best_of(scores.gather(1, order).masked_fill(repeated, -torch.inf), items, topk)
 
 
 def top_items(scores: Tensor, topk: int) -> RankedLists:

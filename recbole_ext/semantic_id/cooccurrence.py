@@ -11,15 +11,20 @@ from torch import Tensor
 
 from recbole_ext.data.histories import Histories
 
+_MOST_PAIRS = 1 << 25
+
 
 def follower_counts(
     train: Histories, n_items: int, gap_weights: Sequence[float]
 ) -> scipy.sparse.csr_matrix:
-    """How often the column's item came soon after the row's, another. [items, items]"""
+    """How often the column's item came soon after the row's, another. [items, items]
+
+    With many events the nearest gaps give pairs enough, and the farther ones are left out.
+    """
     rows, positions = train.events()
     items = train.items[positions]
     counts = scipy.sparse.csr_matrix((n_items, n_items), dtype=np.float32)
-    for gap, weight in enumerate(gap_weights, start=1):
+    for gap, weight in enumerate(gap_weights[: max(1, _MOST_PAIRS // len(items))], start=1):
         paired = (rows[gap:] == rows[:-gap]) & (items[gap:] != items[:-gap])
         pairs = (items[:-gap][paired], items[gap:][paired])
         counts += scipy.sparse.csr_matrix(

@@ -1,7 +1,7 @@
 """Gives every item a vector and a semantic ID of its own."""
 
 import logging
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 import torch
@@ -20,6 +20,13 @@ from recbole_ext.tensors import Fitted
 log = logging.getLogger(__name__)
 
 
+class _Derived(NamedTuple):
+    codes: Tensor
+    trie: CodeTrie
+    log_counts: list[Tensor]
+    shares: Tensor
+
+
 class ItemTokenizer(Fitted):
     """Row 0 of each table is padding."""
 
@@ -35,7 +42,7 @@ class ItemTokenizer(Fitted):
             if config["quantizer"] == "rqvae"
             else ResidualKMeans()
         )
-        self._derived: dict[str, Any] = {}
+        self._cache: _Derived | None = None
 
     def fit(self, dataset: EventDataset, train: Histories) -> None:
         """Of the dataset's events, only `train` is read."""
@@ -67,23 +74,25 @@ class ItemTokenizer(Fitted):
 
     @property
     def trie(self) -> CodeTrie:
-        return self._structure()[0]
+        return self._derived().trie
 
     @property
     def log_counts(self) -> list[Tensor]:
         """For each level, the log of the training events below each node, smoothed."""
-        return self._structure()[1]
+        return self._derived().log_counts
 
-    def _structure(self) -> tuple[CodeTrie, list[Tensor]]:
+    @property
+    def shares(self) -> Tensor:
+        """Each item's share of the training events."""
+        return self._derived().shares
+
+    def _derived(self) -> _Derived:
         # Fitting, loading and moving to a device each put a new tensor in `codes`.
-        if self._derived.get("codes") is not self.codes:
-            trie = CodeTrie(self.codes)
-            totals = [
-                trie.totals(depth, self.counts + 1).log() for depth in range(len(trie.levels))
-            ]
-            self._derived = {"codes": self.codes, "structure": (trie, totals)}
-        structure: tuple[CodeTrie, list[Tensor]] = self._derived["structure"]
-        return structure
+        if self._cache is None or self._cache.codes is not self.codes:
+            trie, counts = CodeTrie(self.codes), self.counts
+            totals = [trie.totals(depth, counts + 1).log() for depth in range(len(trie.levels))]
+            self._cache = _Derived(self.codes, trie, totals, counts / counts.sum())
+        return self._cache
 
 
 def with_collision_code(codes: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 
 from recbole.utils import init_seed
 
+from recbole_ext import processes
 from recbole_ext.config.config import Config
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.histories import Histories
@@ -76,17 +77,17 @@ class Fitter:
         config.refuse_unread()
         events = model.visible(events)
         checkpoint = self.checkpoints and self.checkpoints / f"{stage}.safetensors"
-        resumed = checkpoint if checkpoint and checkpoint.is_file() else None
+        resumed = processes.leaders_value(bool(checkpoint and checkpoint.is_file()))
         if not resumed:
             with self.timing("tokenize"):
-                model.prepare(self.dataset, events)
+                self._prepare(model, events)
         model.to(config["device"])
         if not isinstance(model, TrainedRecommender):
             return model, TrainingState()
         with self.timing("train"):
             trainer = Trainer(config, model, checkpoint)
-            if resumed:
-                trainer.resume_checkpoint(resumed)
+            if checkpoint and resumed:
+                trainer.resume_checkpoint(checkpoint)
                 earlier = sum(epoch.seconds for epoch in trainer.state.epochs)
                 self.seconds["train"] += earlier
                 self.seconds["total"] += earlier
@@ -97,6 +98,12 @@ class Fitter:
         started = perf_counter()
         yield
         self.seconds[phase] += perf_counter() - started
+
+    def _prepare(self, model: MultiStepRecommender, events: Histories) -> None:
+        if processes.is_leader():
+            model.prepare(self.dataset, events)
+        if processes.count() > 1:
+            model.load_state_dict(processes.leaders_tensors(model.state_dict()))
 
     def _history_choices(self, config: Config) -> list[dict[str, str]]:
         if config["history_events"] == "auto" and not self.dataset.sequences.is_target.all():

@@ -15,6 +15,7 @@ from recbole.trainer.trainer import AbstractTrainer
 from recbole.utils import early_stopping, init_seed
 from torch import Tensor
 
+from recbole_ext import processes
 from recbole_ext.config.config import Config
 from recbole_ext.data.batches import Batches
 from recbole_ext.data.split import HeldOut
@@ -24,6 +25,8 @@ from recbole_ext.hardware import has_fast_bfloat16
 from recbole_ext.model.base import TrainedRecommender
 from recbole_ext.progress import progress
 from recbole_ext.storage import load_tensors, prefixed, save_tensors, section
+from recbole_ext.training.optimizers import Optimizers
+from recbole_ext.training.parallel import parallel_loss
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +66,8 @@ class Trainer(RecBoleTrainer):
         self.epochs, self.weight_decay = config["epochs"], config["weight_decay"]
         amp = config["enable_amp"]
         self.enable_amp = has_fast_bfloat16(self.device) if amp is None else amp
-        self.optimizer = self._build_optimizer()
+        self.optimizer = Optimizers(model, self._build_optimizer)
+        self._loss = parallel_loss(model)
         self.state = TrainingState()
         self._best: dict[str, Tensor] = {}
 
@@ -109,30 +113,23 @@ class Trainer(RecBoleTrainer):
         self.state = TrainingState([Epoch(**epoch) for epoch in facts.pop("epochs")], **facts)
         self.model.load_state_dict(section("model", tensors))
         self._best = section("best", tensors)
-        moments: dict[int, dict[str, Tensor]] = {}
-        for name, tensor in section("optimizer", tensors).items():
-            index, _, key = name.partition("/")
-            moments.setdefault(int(index), {})[key] = tensor
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.optimizer.load_state_dict(section("optimizer", tensors))
         log.info(f"resuming after epoch {len(self.state.epochs)}")
 
     def _save_checkpoint(self) -> None:
-        if self.saved_model_file:
+        if self.saved_model_file and processes.is_leader():
             tensors = prefixed("model", self.model.state_dict()) | prefixed("best", self._best)
-            for index, moments in self.optimizer.state_dict()["state"].items():
-                tensors |= prefixed(f"optimizer/{index}", moments)
+            tensors |= prefixed("optimizer", self.optimizer.state_dict())
             save_tensors(self.saved_model_file, tensors, asdict(self.state))
 
-    def _build_optimizer(self, **options: Any) -> torch.optim.Optimizer:
-        parameters = [p for p in self.model.parameters() if p.requires_grad]
+    def _build_optimizer(self, params: list[Tensor]) -> torch.optim.Optimizer:
         if fused := {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}.get(self.learner):
-            return fused(parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True)
-        optimizer: torch.optim.Optimizer = super()._build_optimizer(params=parameters, **options)
-        return optimizer
+            return fused(params, self.learning_rate, weight_decay=self.weight_decay, fused=True)
+        return super()._build_optimizer(params=params)
 
     def _train_epoch(self, train_data: Batches, epoch_idx: int) -> float:
         rng = np.random.default_rng([self.config["seed"], epoch_idx])
-        init_seed(int(rng.integers(2**32)), reproducibility=True)
+        init_seed(int(rng.integers(2**32)) ^ processes.rank(), reproducibility=True)
         self.model.train()
         steps, total = len(train_data), 0.0
         label, show = f"epoch {epoch_idx}/{self.epochs}", self.config["show_progress"]
@@ -151,15 +148,11 @@ class Trainer(RecBoleTrainer):
         batch = batch.to(self.device)
         self.optimizer.zero_grad()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.enable_amp):
-            loss = self.model.calculate_loss(batch)
+            loss = self._loss(batch)
         loss.backward()
-        if clipping := self.config["clip_grad_norm"]:
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), **clipping)
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
-        self.optimizer.step()
+        self.optimizer.step(rate, self.config["clip_grad_norm"])
         self.model.after_step(batch)
-        return float(loss.detach())
+        return float(processes.summed(np.array(loss.item()))) / processes.count()
 
     def _rate(self, step: int, steps: int) -> float:
         """Linear warm-up, a plateau, and linear decay."""

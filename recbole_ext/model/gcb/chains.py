@@ -28,12 +28,8 @@ def search_chains(
     for step in range(steps):
         beams, open_to = chains.scores.shape[1], wanted.for_beams(chains.items, no_repeat)
         parts = [
-            next_items(
-                histories[start : start + rows_at_once],
-                width,
-                open_to.part(start, start + rows_at_once),
-            )
-            for start in range(0, len(histories), rows_at_once)
+            next_items(histories[rows.cpu().numpy()], width, open_to.take(rows))
+            for rows in torch.arange(len(histories), device=wanted.rows.device).split(rows_at_once)
         ]
         items, scores = (
             torch.cat(column).view(size, beams, width) for column in zip(*parts, strict=True)

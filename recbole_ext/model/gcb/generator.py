@@ -13,6 +13,7 @@ from recbole_ext.model.gcb.encoder import DISTANCES, HistoryEncoder, distance_bu
 from recbole_ext.model.gcb.evidence import Evidence
 from recbole_ext.model.gcb.items import ItemEmbedding
 from recbole_ext.model.gcb.search import Beams, search
+from recbole_ext.model.item_table import ItemTable
 from recbole_ext.model.packing import Packing, pack
 from recbole_ext.model.products import dot_products, look_up
 from recbole_ext.model.ranking import ItemFilter, RankedLists, best_of, top_items
@@ -47,12 +48,13 @@ class StepGenerator(nn.Module):
         # Each event once: those that have no step after them in the window are only targets.
         needed = torch.cat([history[history > 0], future[packing.last].flatten()])
         needed = torch.cat([needed, targets[~torch.isin(targets, needed)].unique()])
-        candidates = draw_candidates(needed, tokenizer.counts, self.config["negatives"])
+        candidates = draw_candidates(needed, tokenizer.shares, self.config["negatives"])
         table, history = self.items(candidates.items, tokenizer), candidates.places(history)
 
         states = self.encoder(look_up(table, history), packing)
         states = self.ahead(states.index_select(0, slots), steps)
-        bonus = self._repeat_bonus(states, _latest_first(history, packing, slots))
+        seen = _latest_first(history, packing, slots)
+        bonus = Bonus(seen, self._repeat_bonus(states, seen) + candidates.certain(seen))
         loss = softmax_loss(
             self._queries(states), table, candidates.places(targets), candidates.bias(), bonus
         )
@@ -85,14 +87,14 @@ class StepGenerator(nn.Module):
                     )
                 if (weight := self.config["evidence_weight"]) not in (0, "auto"):
                     scores = scores + weight * self.evidence(seen, items, tokenizer.vectors)
-            bonus = self._repeat_bonus(states, seen).values
+            bonus = self._repeat_bonus(states, seen)
             scores = scores + ((items[:, :, None] == seen[:, None]) * bonus[:, None]).sum(dim=2)
             missing = items == 0
             log_probs = scores.masked_fill(missing, -1e9).log_softmax(dim=1)
             yield best_of(log_probs.masked_fill(missing, -torch.inf), items, topk)
 
     def extend(self, n_new: int) -> None:
-        self.items.ids = nn.Parameter(F.pad(self.items.ids.data, (0, 0, 0, n_new)))
+        self.items.ids = ItemTable(F.pad(self.items.ids.weight.data, (0, 0, 0, n_new)))
 
     def _step_states(
         self, history: Tensor, lengths: Tensor, tokenizer: ItemTokenizer
@@ -138,10 +140,10 @@ class StepGenerator(nn.Module):
         queries: Tensor = F.normalize(states.float(), dim=1) / self.config["temperature"]
         return queries
 
-    def _repeat_bonus(self, states: Tensor, seen: Tensor) -> Bonus:
+    def _repeat_bonus(self, states: Tensor, seen: Tensor) -> Tensor:
         """Learnt for each distance back: people rebuy groceries, and never review a thing twice."""
         buckets = distance_buckets(torch.arange(seen.shape[1], device=seen.device))
-        return Bonus(seen, self.repeats(states).float().index_select(1, buckets))
+        return self.repeats(states).float().index_select(1, buckets)
 
 
 def _latest_first(history: Tensor, packing: Packing, slots: Tensor) -> Tensor:

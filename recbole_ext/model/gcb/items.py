@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_ext.config.config import Config
+from recbole_ext.model.item_table import ItemTable
 from recbole_ext.semantic_id.tokenizer import ItemTokenizer
 
 
@@ -17,11 +18,11 @@ class ItemEmbedding(nn.Module):
         shape = config["code_levels"] * config["use_codes"], config["codebook_size"], width
         self.codes = nn.Parameter(torch.randn(shape) * 0.02)
         self.vectors = nn.Linear(config["vector_size"], width, bias=False)
-        self.ids = nn.Parameter(torch.zeros(n_items, width))
+        self.ids = ItemTable(torch.zeros(n_items, width))
 
     def forward(self, items: Tensor, tokenizer: ItemTokenizer) -> Tensor:
         """Unit vectors for distinct items. [n] -> [n, d]"""
-        ids = self.ids.index_select(0, items)
+        ids = self.ids(items)
         if self.training and self.id_dropout:
             ids = ids * (torch.rand(len(items), 1, device=items.device) >= self.id_dropout)
         total = ids + self.vectors(tokenizer.vectors.index_select(0, items))

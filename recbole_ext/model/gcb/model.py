@@ -19,25 +19,13 @@ from recbole_ext.model.gcb.t5 import T5Generator
 from recbole_ext.model.ranking import Chains, ItemFilter, RankedLists
 from recbole_ext.semantic_id.tokenizer import ItemTokenizer
 
+_VECTOR_VALUES = 1 << 25
 _BEAMS_AT_ONCE = {"steps": 1 << 14, "t5": 1 << 10}
 _READ_ONLY_BY = {
     "steps": (
-        *(
-            "decoder_size",
-            "input_dropout_prob",
-            "id_dropout_prob",
-            "temperature",
-            "code_loss_weight",
-        ),
-        *(
-            "negatives",
-            "rerank",
-            "code_score_weight",
-            "evidence_weight",
-            "use_codes",
-            "step_lists",
-            "chain_beams",
-        ),
+        *("decoder_size", "input_dropout_prob", "id_dropout_prob", "temperature", "negatives"),
+        *("code_loss_weight", "rerank", "code_score_weight", "evidence_weight", "use_codes"),
+        *("step_lists", "chain_beams"),
     ),
     "t5": ("head_size", "constrained", "train_examples"),
 }
@@ -50,6 +38,8 @@ class GCB(TrainedRecommender):
 
     def __init__(self, config: Config, dataset: Catalogue) -> None:
         super().__init__(config, dataset)
+        if config["vector_size"] is None:
+            config["vector_size"] = int(np.clip(_VECTOR_VALUES // self.n_items // 32 * 32, 64, 384))
         self.tokenizer = ItemTokenizer(config)
         is_t5 = config["generator"] == "t5"
         self.generator = T5Generator(config) if is_t5 else StepGenerator(config, self.n_items)
@@ -131,8 +121,10 @@ class GCB(TrainedRecommender):
         def search(batch: Histories, wanted: ItemFilter) -> Chains:
             return self.chains(batch, topk, wanted, no_repeat).best(topk)
 
-        size = max(1, self.batch_rows() * 32 // max(32, topk))
-        return in_batches(self, histories, search, exclude_seen, allowed, size)
+        return in_batches(self, histories, search, exclude_seen, allowed, self.chain_rows(topk))
+
+    def chain_rows(self, topk: int) -> int:
+        return max(1, self.batch_rows() * 32 // max(32, topk))
 
     def add_items(self, vectors: Tensor) -> None:
         """Number new items after the old. They have codes and a vector, but no id embedding."""

@@ -1,7 +1,7 @@
 """TDBSR as a RecBole model. `_read` is the paper's Figure 2."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -14,17 +14,22 @@ from recbole_ext.data.dataset import Catalogue, EventDataset
 from recbole_ext.data.histories import Histories
 from recbole_ext.errors import InputError
 from recbole_ext.model.base import TrainedRecommender
+from recbole_ext.model.candidates import draw_candidates
 from recbole_ext.model.dropout import Dropout
-from recbole_ext.model.products import look_up
-from recbole_ext.model.softmax import Bonus, softmax_loss
+from recbole_ext.model.products import dot_products, look_up
+from recbole_ext.model.ranking import RankedLists
 from recbole_ext.model.steps import StepShift
 from recbole_ext.model.tdbsr.diversity import diversity_features
 from recbole_ext.model.tdbsr.events import Slots, right_aligned
+from recbole_ext.model.tdbsr.index import ItemIndex
+from recbole_ext.model.tdbsr.losses import binary_loss, tied_loss
 from recbole_ext.model.tdbsr.mask import MaskGenerator
 from recbole_ext.model.tdbsr.outputs import Diversity, FreeOutputs, TiedOutputs
-from recbole_ext.model.tdbsr.repeat import RepeatOrNew, mix_in
+from recbole_ext.model.tdbsr.repeat import RepeatOrNew, mix_in, mix_in_found
 from recbole_ext.model.tdbsr.tail_enhancement import TailEnhancedEmbedding
 from recbole_ext.model.tdbsr.trend import AuxiliaryIntent, Gate, InterestTrend
+
+INDEXED_CATALOGUE = 200_000
 
 
 class Reading(NamedTuple):
@@ -34,14 +39,14 @@ class Reading(NamedTuple):
     diversity: Diversity | None
     choice: Tensor | None  # [rows, length + 1], the mixture's log-probabilities
     on_trend: Tensor  # [rows, length]
-    directions: Tensor  # [items, d], the item table as unit vectors
 
 
 class TDBSR(TrainedRecommender):
-    """ "Trend-Detection and Diversity-Aware for Multi-Behavior Sequential Recommendation"."""
+    """Trend-Detection and Diversity-Aware for Multi-Behavior Sequential Recommendation."""
 
     reads_behaviors = True
     auxiliary: Tensor  # the behaviors that ABIP reads
+    shares: Tensor  # [items], of the training events
 
     def __init__(self, config: Config, dataset: Catalogue) -> None:
         super().__init__(config, dataset)
@@ -69,9 +74,17 @@ class TDBSR(TrainedRecommender):
         self.repeat = None
         if config["repeat_mixture"]:
             self.repeat = RepeatOrNew(config, self.n_items, n_behaviors, n_queries)
+        self.register_buffer("shares", torch.zeros(self.n_items))
+        can_index = config["tie_outputs"] and config["repeat_mixture"] and self.device.type == "cpu"
+        self.has_shortlists = can_index and self.n_items > INDEXED_CATALOGUE
+        # What ranking derives from the weights, kept until they change.
+        self._catalogue: tuple[Tensor, Tensor] | None = None
+        self._index: ItemIndex | None = None
 
     def prepare(self, dataset: EventDataset, train: Histories) -> None:
-        self.items.choose_tail(torch.from_numpy(train.item_counts(self.n_items)).float())
+        counts = torch.from_numpy(train.item_counts(self.n_items)).float()
+        self.items.choose_tail(counts)
+        self.shares.copy_(counts / counts.sum())
         if self.repeat:
             self.repeat.count(train)
 
@@ -88,25 +101,44 @@ class TDBSR(TrainedRecommender):
         queries = torch.where(self._is_target(kinds), steps, self.steps + kinds - 1)
         reading = self._read(items, behaviors, queries, interaction[self.USER_ID][rows])
         if self.config["loss_type"] == "BCE":
-            return _binary_loss(self._log_probs(reading, items), targets)
-        if reading.choice is not None and isinstance(self.outputs, TiedOutputs):
-            return _mixture_loss(self.outputs, reading, reading.choice, items, targets)
-        return F.nll_loss(self._log_probs(reading, items), targets)
+            return binary_loss(self._log_probs(reading, items), targets)
+        if isinstance(self.outputs, FreeOutputs):
+            return F.nll_loss(self._log_probs(reading, items), targets)
+        needed = torch.cat([items[items > 0], targets])
+        candidates = draw_candidates(needed, self.shares, self.config["negatives"])
+        query, scored = self.outputs(reading.state, reading.diversity), candidates.items
+        return tied_loss(
+            query, reading.choice, items, targets, candidates, *self._scored_by(scored)
+        )
 
     def after_step(self, interaction: Interaction) -> None:
         self.items.update(interaction[self.ITEM_SEQ])
 
+    def train(self, mode: bool = True) -> "TDBSR":
+        if mode:
+            self._catalogue = self._index = None
+        return super().train(mode)
+
     def step_scores(self, interaction: Interaction) -> Iterator[Tensor]:
-        items, behaviors = self._events(interaction)
-        for step in range(self.steps):
-            yield self._log_probs(
-                self._read(items, behaviors, items.new_full((len(items),), step)), items
-            )
+        return (self._log_probs(*step) for step in self._steps(interaction))
+
+    def shortlists(self, interaction: Interaction, size: int) -> Iterator[RankedLists]:
+        self._index = self._index or ItemIndex(*self._every_item(), self.shares)
+        for reading, items in self._steps(interaction):
+            assert reading.choice is not None
+            query = self.outputs(reading.state, reading.diversity)
+            found = self._index.search(query, size + items.shape[1])
+            yield mix_in_found(found, items, reading.choice, size)
 
     def on_trend(self, interaction: Interaction) -> Tensor:
         """Which events are trend and not diversity, with the latest last. -> [rows, length]"""
+        return next(self._steps(interaction))[0].on_trend
+
+    def _steps(self, interaction: Interaction) -> Iterator[tuple[Reading, Tensor]]:
+        """Each step's reading, and the items that were read."""
         items, behaviors = self._events(interaction)
-        return self._read(items, behaviors, items.new_zeros(len(items))).on_trend
+        for step in range(self.steps):
+            yield self._read(items, behaviors, items.new_full((len(items),), step)), items
 
     def _read(
         self,
@@ -115,12 +147,12 @@ class TDBSR(TrainedRecommender):
         queries: Tensor,
         users: Tensor | None = None,
     ) -> Reading:
-        real, table = items > 0, self.items()
-        directions = F.normalize(table, dim=1)
-        vectors, item_directions = look_up(table, items), look_up(directions, items)
+        real, (distinct, places) = items > 0, items.unique(return_inverse=True)
+        table = self.items(distinct)
+        vectors, directions = look_up(table, places), look_up(F.normalize(table, dim=1), places)
         cosine, mask = torch.zeros_like(items).float(), real.float()
         if self.mask:
-            cosine, mask = self.mask(vectors, item_directions, real)
+            cosine, mask = self.mask(vectors, directions, real)
         on_trend = real & (mask > 0.5)
         # Behavior 0 follows the last event. It stands for "next is the target".
         transitions = behaviors * len(self.behaviors) + F.pad(behaviors[:, 1:], (0, 1))
@@ -146,18 +178,36 @@ class TDBSR(TrainedRecommender):
             diversity = Diversity(self.diversity(events(slots, 1 - mask)), slots)
         if self.repeat:
             # With a gradient, the embeddings would learn to spell out each training target.
-            likeness = item_directions.detach(), cosine.detach()
+            likeness = directions.detach(), cosine.detach()
             choice = self.repeat(
                 items, behaviors, self._is_target(behaviors), *likeness, queries, users
             )
-        return Reading(state, diversity, choice, on_trend, directions)
+        return Reading(state, diversity, choice, on_trend)
 
     def _log_probs(self, reading: Reading, items: Tensor) -> Tensor:
-        logits: Tensor = self.outputs(reading.state, reading.diversity, reading.directions)
+        logits: Tensor = self.outputs(reading.state, reading.diversity)
+        if isinstance(self.outputs, TiedOutputs):
+            directions, bias = self._every_item()
+            logits = dot_products(logits, directions) + bias
         logits[:, 0] = -1e9
         if reading.choice is None:
             return logits.log_softmax(dim=1)
         return mix_in(logits, items, reading.choice)
+
+    def _scored_by(self, items: Tensor) -> tuple[Tensor, Tensor]:
+        """Under tied outputs, these items' unit vectors and biases. [n] -> [n, d], [n]"""
+        return F.normalize(self.items(items), dim=1), self.outputs.bias(items)[:, 0]
+
+    def _every_item(self) -> tuple[Tensor, Tensor]:
+        if torch.is_grad_enabled():
+            return self._scored_by(torch.arange(self.n_items, device=self.device))
+        if self._catalogue is None:
+            self._catalogue = self._scored_by(torch.arange(self.n_items, device=self.device))
+        return self._catalogue
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        self._catalogue = self._index = None
+        super()._load_from_state_dict(*arguments)
 
     def _events(self, interaction: Interaction) -> tuple[Tensor, Tensor]:
         lengths = interaction[self.ITEM_SEQ_LEN]
@@ -175,26 +225,3 @@ def _check_settings(config: Config) -> None:
         raise InputError("use_idem needs use_mask, without which no event is diversity")
     if config["loss_type"] not in ("CE", "BCE"):
         raise InputError(f"TDBSR's loss_type is CE or BCE, not {config['loss_type']}")
-
-
-def _binary_loss(log_probs: Tensor, targets: Tensor) -> Tensor:
-    """Eq. 18: binary cross-entropy on a softmax, summed over the items."""
-    misses = torch.log1p(-log_probs.exp().clamp(max=1 - 1e-6))
-    own = log_probs.gather(1, targets[:, None]) - misses.gather(1, targets[:, None])
-    return -(own.sum() + misses.sum()) / len(targets)
-
-
-def _mixture_loss(
-    outputs: TiedOutputs, reading: Reading, choice: Tensor, items: Tensor, targets: Tensor
-) -> Tensor:
-    """The cross-entropy of `mix_in`. Only a target that is new needs the catalogue's softmax."""
-    repeats = (items == targets[:, None]) & choice[:, :-1].isfinite()
-    is_new = ~repeats.any(dim=1)
-    loss = -choice[torch.cat([repeats, is_new[:, None]], dim=1)].sum()
-    queries, barred = (
-        outputs.query(reading.state, reading.diversity)[is_new],
-        F.pad(items[is_new], (1, 0)),
-    )
-    bonus = Bonus(barred, torch.full_like(barred, -1e9, dtype=queries.dtype))
-    loss = loss + softmax_loss(queries, reading.directions, targets[is_new], outputs.bias, bonus)
-    return loss / len(targets)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_ext.config.config import Config
-from recbole_ext.model.products import dot_products
+from recbole_ext.model.item_table import ItemTable
 from recbole_ext.model.tdbsr.diversity import max_features, max_scores
 from recbole_ext.model.tdbsr.events import Slots
 
@@ -41,7 +41,7 @@ class FreeOutputs(nn.Module):
         if config["use_idem"]:
             self.diversity = nn.Linear(width, n_items)
 
-    def forward(self, state: Tensor, diversity: Diversity | None, directions: Tensor) -> Tensor:
+    def forward(self, state: Tensor, diversity: Diversity | None) -> Tensor:
         """-> [rows, items]"""
         logits: Tensor = self.trend(state)
         if diversity:
@@ -59,16 +59,12 @@ class TiedOutputs(nn.Module):
         self.trend, self.mix = nn.Linear(2 * size, size), Mix(config)
         if config["use_idem"]:
             self.diversity = nn.Linear(2 * size, size)
-        self.bias = nn.Parameter(torch.zeros(n_items))
+        self.bias = ItemTable(torch.zeros(n_items, 1))
 
-    def query(self, state: Tensor, diversity: Diversity | None) -> Tensor:
+    def forward(self, state: Tensor, diversity: Diversity | None) -> Tensor:
+        """An item's logit is this times its direction, plus its bias. -> [rows, d]"""
         query = F.normalize(self.trend(state).float(), dim=1)
         if diversity:
             pooled = F.normalize(self.diversity(max_features(*diversity)).float(), dim=1)
             query = self.mix(query, pooled, diversity.slots.counts() > 0)
-        scaled: Tensor = query / self.temperature
-        return scaled
-
-    def forward(self, state: Tensor, diversity: Diversity | None, directions: Tensor) -> Tensor:
-        """-> [rows, items]"""
-        return dot_products(self.query(state, diversity), directions) + self.bias
+        return query / self.temperature

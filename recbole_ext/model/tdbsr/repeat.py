@@ -7,7 +7,9 @@ from torch import Tensor, nn
 
 from recbole_ext.config.config import Config
 from recbole_ext.data.histories import Histories
+from recbole_ext.model.ranking import RankedLists, best_of
 from recbole_ext.model.tdbsr.events import Slots
+from recbole_ext.model.tdbsr.index import Found
 from recbole_ext.model.tdbsr.mixer import Mixer
 
 _MOST_TARGETS_SINCE = 7
@@ -127,3 +129,11 @@ def mix_in(logits: Tensor, items: Tensor, choice: Tensor) -> Tensor:
     new = logits.scatter(1, items, -1e9).log_softmax(dim=1) + choice[:, -1:]
     latest = items * choice[:, :-1].isfinite()
     return new.scatter(1, latest, choice[:, :-1])
+
+
+def mix_in_found(found: Found, items: Tensor, choice: Tensor, size: int) -> RankedLists:
+    """The best of `mix_in`, from what an index found in the place of every item's logit."""
+    repeated = (found.items[:, :, None] == items[:, None]).any(dim=2)
+    logits = found.logits.masked_fill(repeated, -torch.inf)
+    new = logits - logits.logsumexp(dim=1).logaddexp(found.rest)[:, None] + choice[:, -1:]
+    return best_of(torch.cat([choice[:, :-1], new], 1), torch.cat([items, found.items], 1), size)

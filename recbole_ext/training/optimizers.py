@@ -1,0 +1,53 @@
+"""A model's optimizers: the learner, and one for the sparse item tables of a large catalogue."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from recbole_ext.model.item_table import sparse_parameters
+from recbole_ext.storage import prefixed, section
+
+# Adam's momentum carries a seldom seen row about this many learning rates on each gradient.
+_SPARSE_RATE = 16
+
+
+class Optimizers:
+    def __init__(self, model: nn.Module, learner: Callable[[list[Tensor]], Optimizer]) -> None:
+        sparse = sparse_parameters(model)
+        self._dense: list[Tensor] = [
+            p for p in model.parameters() if p.requires_grad and all(p is not s for s in sparse)
+        ]
+        self._parts = {"dense": (learner(self._dense), 1)}
+        if sparse:
+            self._parts["sparse"] = torch.optim.Adagrad(sparse, eps=1e-8), _SPARSE_RATE
+
+    def zero_grad(self) -> None:
+        for optimizer, _ in self._parts.values():
+            optimizer.zero_grad()
+
+    def step(self, rate: float, clipping: dict[str, Any] | None) -> None:
+        if clipping:
+            nn.utils.clip_grad_norm_(self._dense, **clipping)
+        for optimizer, factor in self._parts.values():
+            for group in optimizer.param_groups:
+                group["lr"] = factor * rate
+            with torch.sparse.check_sparse_tensor_invariants(False):
+                optimizer.step()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        tensors: dict[str, Tensor] = {}
+        for name, (optimizer, _) in self._parts.items():
+            for index, moments in optimizer.state_dict()["state"].items():
+                tensors |= prefixed(f"{name}/{index}", moments)
+        return tensors
+
+    def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
+        for name, (optimizer, _) in self._parts.items():
+            moments: dict[int, dict[str, Tensor]] = {}
+            for path, tensor in section(name, tensors).items():
+                index, _, key = path.partition("/")
+                moments.setdefault(int(index), {})[key] = tensor
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})

@@ -1,0 +1,56 @@
+"""What each process of `test_processes.py` does, alone or under torchrun."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.torch import save_file
+
+from recbole_ext import processes, run
+from recbole_ext.evaluation.evaluator import evaluate
+from recbole_ext.model import item_table
+from recbole_ext.training.parallel import parallel_loss
+from tests.builders import QUICK, untrained
+
+CASES = {
+    "GCB": ("GCB", item_table.LARGE_CATALOGUE),
+    "TDBSR": ("TDBSR", item_table.LARGE_CATALOGUE),
+    "sparse GCB": ("GCB", 10),
+    "sparse TDBSR": ("TDBSR", 10),
+}
+
+
+def gradients_and_metrics(case, data_path):
+    """On a batch with an odd number of rows, and on one with too few rows to go round."""
+    name, large = CASES[case]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(item_table, "LARGE_CATALOGUE", large)
+        model, split = untrained(name, "multi", data_path, target_len=2, eval_batch_size=16)
+    batch, loss = (
+        next(model.batches(split.train).epoch(np.random.default_rng(0))),
+        parallel_loss(model),
+    )
+    gradients = {}
+    for rows in (3, 1):
+        model.zero_grad()
+        loss(batch[:rows]).backward()
+        for key, parameter in model.named_parameters():
+            if parameter.grad is not None:
+                gradients[f"{rows}/{key}"] = parameter.grad.to_dense().clone()
+    found = evaluate(model, split.test, "unseen")
+    return gradients, found.metrics | {"coverage": found.coverage}
+
+
+if __name__ == "__main__":
+    processes.join()
+    (folder := Path(f"process-{processes.rank()}")).mkdir()
+    for case in CASES:
+        gradients, metrics = gradients_and_metrics(case, sys.argv[1])
+        save_file(gradients, folder / f"{case}.safetensors")
+        (folder / f"{case}.json").write_text(json.dumps(metrics))
+    for name in ("GCB", "TDBSR"):
+        settings = {"data_path": sys.argv[1], "output_dir": name, "learning_rate": 0.02}
+        result = run(name, "shop", config_dict=QUICK[name] | settings)
+        (folder / f"{name} run.json").write_text(json.dumps(result.test))
