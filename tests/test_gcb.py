@@ -6,6 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from recbole_ext.data.batches import FUTURE
+from recbole_ext.model.gcb.evidence import Evidence
 from recbole_ext.model.ranking import ItemFilter, top_items
 from tests.builders import gradients, histories_of, no_filter, untrained
 
@@ -125,10 +126,24 @@ def test_a_sampled_step_touches_only_some_items(data_path):
     assert 5 < touched < 20
 
 
-def test_evidence_favors_what_followed_and_what_is_alike(data_path):
-    model, _ = untrained("GCB", "shop", data_path)
-    evidence, vectors = model.generator.evidence, torch.zeros(61, 2)
-    evidence.fit(histories_of([[1, 2], [1, 2], [3, 1]]), 61)
-    vectors[1] = vectors[4] = torch.tensor([1.0, 0])
-    found = evidence(torch.tensor([[1, 0]]), torch.tensor([[2, 3, 4, 5]]), vectors)
-    assert found[0].tolist() == pytest.approx([np.log(3), -0.5 * np.log(2), 0.7, 0])
+def evidence_for(sequences, items, cosines=None):
+    """After the history [1], in a window of two."""
+    (evidence := Evidence()).fit(histories_of(sequences), 9)
+    cosines = torch.tensor([[cosines or [[0.0, 0.0]] * len(items)]])
+    return evidence(torch.tensor([[1, 0]]), torch.tensor([items]), cosines)[0]
+
+
+def test_evidence_favors_what_followed_over_what_came_before():
+    followed, neither, before = evidence_for([[1, 2, 8], [7, 3, 8], [7, 4, 1]], [2, 3, 4])
+    assert followed > neither > before
+
+
+def test_evidence_favors_what_is_like_the_history_and_ignores_its_padding():
+    cosines = [[0.5, 0], [0, 0], [0, 1], [-0.5, 0]]
+    alike, neutral, like_padding, unlike = evidence_for([[7, 8]], [2, 3, 4, 5], cosines)
+    assert alike > neutral == like_padding > unlike
+
+
+def test_evidence_favors_what_users_met_last():
+    late, never_met, early = evidence_for([[4, 7, 2], [4, 8, 2]], [2, 3, 4])
+    assert late > never_met == 0 > early

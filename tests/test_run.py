@@ -305,6 +305,7 @@ CHANGES = {
         "dropout_prob": 0,
         "loss_type": "BCE",
         "learn_trend_weight": False,
+        "gate_bias": -1,
         "input_dropout_prob": 0.9,
         "tie_outputs": False,
         "temperature": 1,

@@ -32,7 +32,7 @@ code_loss_weight: 0.3     # The weight of the code loss beside the reranker's
 negatives: 1024           # Random items that the reranker scores in a step, beside the batch's own
 rerank: true              # Rescore the beam's items. false gives generation alone
 code_score_weight: 0.3    # The share of the codes' log-probability in a reranked score
-evidence_weight: auto     # The weight in it of counted followers and likeness; auto tries three
+evidence_weight: auto     # The weight in it of followers, likeness and lateness; auto tries three
 step_lists: marginal      # marginal predicts each step directly; chains reads the lists off chains
 chain_beams: 10           # The least width of the search for chains
 use_codes: true           # false is a control with no semantic IDs, which scores every item

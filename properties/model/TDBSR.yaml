@@ -25,6 +25,7 @@ loss_type: CE             # CE, or the paper's BCE
 
 # Our additions
 learn_trend_weight: true  # Learn lambda, starting from trend_weight
+gate_bias: 3.0            # The gate's first logit for HITM against ABIP. At 3, ABIP starts with 5%
 input_dropout_prob: 0.2   # Dropout on the events that HITM and IDEM read
 tie_outputs: true         # Score by cosine to the item embeddings; IDEM then pools first
 temperature: 0.08         # Divides that cosine
@@ -35,7 +36,7 @@ repeat_layers: 1          # Its mixer blocks
 auxiliary_ratio: 2.0      # Auxiliary events to predict in an epoch, for each target event
 
 # Training
-epochs: 4
+epochs: 7
 learner: adamw
 learning_rate: 0.005
 weight_decay: 0.05

@@ -213,6 +213,7 @@ TYPES: dict[str, Any] = {
     "intent_length": _count_to(limits.WINDOW),
     "trend_weight": Share,
     "learn_trend_weight": bool,
+    "gate_bias": Annotated[float, Field(ge=-10, le=10)],
     "tie_outputs": bool,
     "repeat_mixture": bool,
     "repeat_size": Count,

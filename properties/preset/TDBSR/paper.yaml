@@ -5,6 +5,7 @@ token_inner_size: 64
 trend_threshold: 0.2
 loss_type: BCE
 learn_trend_weight: false
+gate_bias: 0.0
 input_dropout_prob: 0.0
 tie_outputs: false
 repeat_mixture: false

@@ -10,7 +10,7 @@ from recbole_ext.config.config import Config
 from recbole_ext.model.candidates import draw_candidates
 from recbole_ext.model.gcb.decoder import CodeDecoder
 from recbole_ext.model.gcb.encoder import DISTANCES, HistoryEncoder, distance_buckets
-from recbole_ext.model.gcb.evidence import Evidence
+from recbole_ext.model.gcb.evidence import COMPARED, Evidence
 from recbole_ext.model.gcb.items import ItemEmbedding
 from recbole_ext.model.gcb.search import Beams, search
 from recbole_ext.model.item_table import ItemTable
@@ -80,13 +80,7 @@ class StepGenerator(nn.Module):
             else:
                 items, scores = self._score_every_item(states, width, wanted, tokenizer)
             if self.config["rerank"]:
-                if self.decoder:
-                    cosines = self._cosines(states, items, tokenizer)
-                    scores = cosines.lerp(
-                        scores.nan_to_num(neginf=0), self.config["code_score_weight"]
-                    )
-                if (weight := self.config["evidence_weight"]) not in (0, "auto"):
-                    scores = scores + weight * self.evidence(seen, items, tokenizer.vectors)
+                scores = self._rerank(states, seen[:, :COMPARED], items, scores, tokenizer)
             bonus = self._repeat_bonus(states, seen)
             scores = scores + ((items[:, :, None] == seen[:, None]) * bonus[:, None]).sum(dim=2)
             missing = items == 0
@@ -95,6 +89,7 @@ class StepGenerator(nn.Module):
 
     def extend(self, n_new: int) -> None:
         self.items.ids = ItemTable(F.pad(self.items.ids.weight.data, (0, 0, 0, n_new)))
+        self.evidence.extend(n_new)
 
     def _step_states(
         self, history: Tensor, lengths: Tensor, tokenizer: ItemTokenizer
@@ -131,10 +126,20 @@ class StepGenerator(nn.Module):
         table = self.items(torch.arange(len(tokenizer.codes), device=states.device), tokenizer)
         return top_items(wanted.apply(dot_products(self._queries(states), table)), width)
 
-    def _cosines(self, states: Tensor, items: Tensor, tokenizer: ItemTokenizer) -> Tensor:
-        distinct, index = items.unique(return_inverse=True)
-        vectors = look_up(self.items(distinct, tokenizer), index)  # [rows, beams, d]
-        return (vectors * self._queries(states)[:, None]).sum(dim=2)
+    def _rerank(
+        self, states: Tensor, seen: Tensor, items: Tensor, scores: Tensor, tokenizer: ItemTokenizer
+    ) -> Tensor:
+        distinct, index = torch.cat([items, seen], dim=1).unique(return_inverse=True)
+        embedded = look_up(self.items(distinct, tokenizer), index)
+        found, met = embedded.split([items.shape[1], seen.shape[1]], dim=1)
+        if self.decoder:
+            cosines = (found @ self._queries(states)[:, :, None])[:, :, 0]
+            scores = cosines.lerp(scores.nan_to_num(neginf=0), self.config["code_score_weight"])
+        if (weight := self.config["evidence_weight"]) in (0, "auto"):
+            return scores
+        alike = look_up(tokenizer.vectors, items) @ look_up(tokenizer.vectors, seen).mT
+        evidence: Tensor = self.evidence(seen, items, torch.stack([alike, found @ met.mT]))
+        return scores + weight * evidence
 
     def _queries(self, states: Tensor) -> Tensor:
         queries: Tensor = F.normalize(states.float(), dim=1) / self.config["temperature"]

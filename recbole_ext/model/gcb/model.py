@@ -59,7 +59,7 @@ class GCB(TrainedRecommender):
             and config["rerank"]
             and config["evidence_weight"] == "auto"
         ):
-            return [{"evidence_weight": weight} for weight in (0.0, 0.5, 1.2)]
+            return [{"evidence_weight": weight} for weight in (0.0, 0.4, 1.0)]
         return []
 
     def batches(self, train: Histories) -> Batches:

@@ -30,9 +30,9 @@ class ItemIndex:
         self._popular, self._others = order[:_POPULAR], order[_POPULAR:]
         self._popular_rows, rows = table[self._popular], table[self._others]
         self._sample = rows[:: max(1, len(rows) // _SAMPLE)].clone()
-        cells = int(len(rows) ** 0.5)
-        self._index = faiss.index_factory(
-            rows.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT
+        width, cells = rows.shape[1], int(len(rows) ** 0.5)
+        self._index = faiss.IndexIVFFlat(
+            faiss.IndexFlatIP(width), width, cells, faiss.METRIC_INNER_PRODUCT
         )
         self._index.cp.min_points_per_centroid, self._index.cp.max_points_per_centroid = 1, 64
         self._index.train(rows.numpy())

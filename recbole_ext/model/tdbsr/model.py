@@ -68,7 +68,7 @@ class TDBSR(TrainedRecommender):
         self.intent = AuxiliaryIntent(config) if config["use_abip"] and auxiliary else None
         if not (self.trend or self.intent):
             raise InputError("without use_hitm, TDBSR needs use_abip and auxiliary behaviors")
-        self.gate = Gate(2 * size) if self.trend and self.intent else None
+        self.gate = Gate(2 * size, config["gate_bias"]) if self.trend and self.intent else None
         self.diversity = diversity_features(2 * size) if config["use_idem"] else None
         self.outputs = (TiedOutputs if config["tie_outputs"] else FreeOutputs)(config, self.n_items)
         self.repeat = None
@@ -196,6 +196,7 @@ class TDBSR(TrainedRecommender):
 
     def _scored_by(self, items: Tensor) -> tuple[Tensor, Tensor]:
         """Under tied outputs, these items' unit vectors and biases. [n] -> [n, d], [n]"""
+        assert isinstance(self.outputs, TiedOutputs)
         return F.normalize(self.items(items), dim=1), self.outputs.bias(items)[:, 0]
 
     def _every_item(self) -> tuple[Tensor, Tensor]:

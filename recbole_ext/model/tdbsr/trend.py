@@ -61,9 +61,10 @@ class AuxiliaryIntent(nn.Module):
 
 
 class Gate(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, bias: float) -> None:
         super().__init__()
         self.linear = nn.Linear(2 * width, width)
+        self.linear.bias.data += bias
 
     def forward(self, trend: Tensor, intent: Tensor) -> Tensor:
         gate: Tensor = self.linear(torch.cat([trend, intent], dim=1)).sigmoid()
