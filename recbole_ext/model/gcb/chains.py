@@ -8,7 +8,7 @@ import torch
 from recbole_ext.data.histories import Histories
 from recbole_ext.model.ranking import Chains, ItemFilter, RankedLists
 
-NextItems = Callable[[Histories, int, ItemFilter], RankedLists]
+NextItems = Callable[[int, Histories, ItemFilter], RankedLists]
 
 
 def search_chains(
@@ -20,7 +20,7 @@ def search_chains(
     no_repeat: bool,
     rows_at_once: int,
 ) -> Chains:
-    """`next_items` gives each history's best next items, with their log-probabilities."""
+    """At a step, `next_items` gives each history's `width` best items and log-probabilities."""
     size = len(histories)
     chains = Chains(
         wanted.rows.new_zeros(size, 1, 0), torch.zeros(size, 1, device=wanted.rows.device)
@@ -28,7 +28,7 @@ def search_chains(
     for step in range(steps):
         beams, open_to = chains.scores.shape[1], wanted.for_beams(chains.items, no_repeat)
         parts = [
-            next_items(histories[rows.cpu().numpy()], width, open_to.take(rows))
+            next_items(step, histories[rows.cpu().numpy()], open_to.take(rows))
             for rows in torch.arange(len(histories), device=wanted.rows.device).split(rows_at_once)
         ]
         items, scores = (

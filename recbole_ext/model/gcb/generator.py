@@ -69,11 +69,12 @@ class StepGenerator(nn.Module):
         history: Tensor,
         lengths: Tensor,
         topk: int,
+        beams: int,
         wanted: ItemFilter,
         tokenizer: ItemTokenizer,
     ) -> Iterator[RankedLists]:
         """One step's lists after another, with log-probabilities as scores."""
-        width = max(topk, self.config["beams"])
+        width = max(topk, beams)
         for states, seen in self._step_states(history, lengths, tokenizer):
             if self.decoder:
                 items, scores = self._generate(self.decoder, states, width, wanted, tokenizer)

@@ -96,12 +96,15 @@ class GCB(TrainedRecommender):
     ) -> Chains:
         """All the beams of a joint search over k items, which are at least `topk`."""
         width = max(topk, self.chain_width)
-        if isinstance(self.generator, T5Generator):
+        if isinstance(generator := self.generator, T5Generator):
             history = self._history(self.interaction(histories))
-            return self.generator.chains(*history, width, wanted, no_repeat, self.tokenizer)
+            return generator.chains(*history, width, wanted, no_repeat, self.tokenizer)
 
-        def next_items(longer: Histories, width: int, open_to: ItemFilter) -> RankedLists:
-            return next(self._lists(*self._history(self.interaction(longer)), width, open_to))
+        def next_items(step: int, longer: Histories, open_to: ItemFilter) -> RankedLists:
+            # After the first step every chain has a search of its own, which can be narrower.
+            beams = self.config["beams"] // (3 if step else 1)
+            history = self._history(self.interaction(longer))
+            return next(generator.rank(*history, width, beams, open_to, self.tokenizer))
 
         recent = histories.last(self.max_seq_length)
         return search_chains(
@@ -146,11 +149,11 @@ class GCB(TrainedRecommender):
     def _lists(
         self, history: Tensor, lengths: Tensor, topk: int, wanted: ItemFilter
     ) -> Iterator[RankedLists]:
+        beams = self.config["beams"]
         if isinstance(self.generator, StepGenerator):
-            return self.generator.rank(history, lengths, topk, wanted, self.tokenizer)
-        width = max(topk, self.config["beams"])
+            return self.generator.rank(history, lengths, topk, beams, wanted, self.tokenizer)
         items, scores = self.generator.chains(
-            history, lengths, width, wanted, False, self.tokenizer
+            history, lengths, max(topk, beams), wanted, False, self.tokenizer
         ).step_lists(topk)
         return map(RankedLists, items.unbind(1), scores.unbind(1))
 

@@ -1,0 +1,53 @@
+"""What each part of the default GCB is worth, on validation data alone, at k=2."""
+
+from time import perf_counter
+
+from tabulate import tabulate
+from timing import options
+
+from recbole_ext.data.dataset import EventDataset
+from recbole_ext.evaluation.evaluator import evaluate
+from recbole_ext.pipeline import make_config
+from recbole_ext.training.fitting import Fitter
+
+SHARED = {"target_len": 2, "epochs": 10, "eval_step": 0, "show_progress": False}
+VARIANTS = {
+    "The default: text vectors, residual k-means": {},
+    "RQ-VAE": {"quantizer": "rqvae"},
+    "Co-occurrence vectors": {"item_vectors": "cooccurrence"},
+    "Random vectors, and so random IDs": {"item_vectors": "random"},
+    "No IDs: the same encoder scores every item": {"use_codes": False},
+}
+CHAIN_USERS = 1000
+
+
+def scored(model, held_out, **settings):
+    """HR@10 / NDCG@10 and users a second, with these ranking settings."""
+    live = model.config.final_config_dict
+    before, started = {key: live[key] for key in settings}, perf_counter()
+    live.update(settings)
+    metrics = evaluate(model, held_out).metrics
+    live.update(before)
+    rate = len(held_out) / (perf_counter() - started)
+    return f"{metrics['mhr@10']:.4f} / {metrics['mndcg@10']:.4f}", f"{rate:,.0f}"
+
+
+def rows(arguments):
+    for name, settings in VARIANTS.items():
+        settings = SHARED | settings | {"data_path": arguments.data_path}
+        dataset = EventDataset(make_config("GCB", arguments.dataset, config_dict=settings))
+        split = dataset.build()
+        fit = Fitter(dataset).fit(dataset.config, split.train, split.valid.sample(2000))
+        last, (full, users) = fit.training.epochs[-1], scored(fit.model, split.valid)
+        alone, _ = scored(fit.model, split.valid, rerank=False)
+        yield name, full, alone, f"{last.targets / last.seconds:,.0f}", users
+        if not VARIANTS[name]:
+            sample = split.valid.sample(CHAIN_USERS)
+            for lists in ("marginal", "chains"):
+                full, users = scored(fit.model, sample, step_lists=lists, chain_beams=100)
+                yield f"The default on {CHAIN_USERS:,} users, {lists} lists", full, "", "", users
+
+
+if __name__ == "__main__":
+    header = "", "Reranked", "Not reranked", "Training targets/s", "Users/s"
+    print(tabulate(rows(options(__doc__, "amazon-beauty")), header, "github"))
