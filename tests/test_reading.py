@@ -35,6 +35,13 @@ def test_events_are_in_true_time_order(times):
     assert sequences(HEADER + rows) == {"u": ["a", "b", "c"]}
 
 
+@pytest.mark.parametrize("target", ["achet\u00e9", "achete\u0301"])
+def test_a_behavior_is_the_same_however_its_accent_is_encoded(target):
+    rows = "u\ta\t1\tachet\u00e9\nu\tb\t2\tvu\nu\tc\t3\tachete\u0301\n"
+    write_file(HEADER.replace("\n", "\tbehavior:token\n") + rows)
+    assert load(target_behavior=target).sequences.is_target.tolist() == [True, False, True]
+
+
 def test_equal_times_keep_file_order():
     items = [f"i{n}" for n in np.random.default_rng(0).permutation(200)]
     assert sequences(HEADER + "".join(f"u\t{item}\t5\n" for item in items)) == {"u": items}

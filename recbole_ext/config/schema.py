@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 from typing import Annotated, Any, Literal
+from unicodedata import normalize
 
 import numpy as np
 import yaml
@@ -121,7 +122,7 @@ TYPES: dict[str, Any] = {
     "TIME_FIELD": Name | None,
     "RATING_FIELD": Name,
     "BEHAVIOR_FIELD": Name | None,
-    "target_behavior": Name | None,
+    "target_behavior": Annotated[Name, AfterValidator(lambda x: normalize("NFC", x))] | None,
     "rating_behaviors": _mapping_to(Interval) | None,
     "load_col": _mapping_to(_list_of(str)) | None,
     "unload_col": _mapping_to(_list_of(str)) | None,

@@ -14,6 +14,7 @@ from recbole_ext.data.values import (
     BadValue,
     Strings,
     as_numpy,
+    composed,
     parse_numbers,
     parse_times,
     refuse_respellings,
@@ -38,6 +39,11 @@ class Coded:
 
     def __getitem__(self, rows: np.ndarray) -> "Coded":
         return replace(self, codes=self.codes[rows])
+
+    def composed(self) -> "Coded":
+        """With the values that differ only in how their accents are encoded made one."""
+        merged = Coded.of(pa.array(map(composed, self.values), pa.string()))
+        return merged[self.codes]
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.values))
@@ -113,7 +119,7 @@ def read_events(
     if behavior and (intervals := layout.rating_behaviors):
         behaviors = rows.parse(behavior, lambda ratings: _from_ratings(ratings, intervals))
     elif behavior:
-        behaviors = Coded.of(rows.ids(behavior))
+        behaviors = Coded.of(rows.ids(behavior)).composed()
     events = Events(Coded.of(rows.ids(user)), Coded.of(rows.ids(item)), behaviors)
     times = rows.parse(time, parse_times) if time else np.zeros(len(events))
     return events, stable_order(times), rows

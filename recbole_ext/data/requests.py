@@ -92,7 +92,7 @@ def _from_lists(request: Sequence[Sequence[Event]] | dict[Any, Sequence[Event]])
             "either every event is an item, or every event is an (item, behavior) pair"
         )
     items, behaviors = zip(*events, strict=True)
-    return Events(users, _coded(items), _coded(behaviors))
+    return Events(users, _coded(items), _coded(behaviors).composed())
 
 
 def _coded(values: Sequence[Any]) -> Coded:

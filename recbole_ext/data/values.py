@@ -49,10 +49,15 @@ def refuse_rounded(column: Strings) -> None:
             raise BadValue(column, rounded, "was rounded by a spreadsheet; export it in full")
 
 
+def composed(name: str) -> str:
+    """An accent may be a character of its own or part of its letter, and looks the same."""
+    return unicodedata.normalize("NFC", name)
+
+
 def refuse_respellings(behaviors: Iterable[str], where: object) -> None:
     """Kept apart, `Buy` and `buy` would silently take targets from each other."""
     spellings: dict[str, str] = {}
-    for name in behaviors:
+    for name in map(composed, behaviors):
         plain = unicodedata.normalize("NFKC", name).casefold().strip(".\0")
         if (other := spellings.setdefault(plain, name)) != name:
             raise InputError(
