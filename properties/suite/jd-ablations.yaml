@@ -1,6 +1,7 @@
-# The TDBSR paper's four ablations of our default, all at half its epochs.
+# The TDBSR paper's four ablations of our default, on a short schedule and with the paper's gate.
 dataset: jd
 epochs: 2
+gate_bias: 0
 models:
   - TDBSR
   - {model: TDBSR, name: Without HITM, settings: {use_hitm: false}}
