@@ -20,7 +20,7 @@ import pandas as pd
 from generated import NAME, write_shop
 from serving_speed import command
 from tabulate import tabulate
-from timing import per_second
+from timing import endless, per_second
 
 from recbole_ext import Recommender
 from recbole_ext.data.batches import FUTURE
@@ -141,10 +141,9 @@ def train_and_serve(job, name, **settings):
 
 
 def steps(trainer, batches):
-    for epoch in itertools.count():
-        for batch in batches.epoch(np.random.default_rng(epoch)):
-            trainer.step(batch, trainer.learning_rate)
-            yield int(batch[FUTURE].count_nonzero())
+    for batch in endless(batches):
+        trainer.step(batch, trainer.learning_rate)
+        yield int(batch[FUTURE].count_nonzero())
 
 
 def evaluations(model, held_out, size=1000):

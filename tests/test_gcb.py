@@ -133,6 +133,13 @@ def evidence_for(sequences, items, cosines=None):
     return evidence(torch.tensor([[1, 0]]), torch.tensor([items]), cosines)[0]
 
 
+def test_evidence_is_the_sum_of_its_terms():
+    cosines = [[0, 0], [0, 0], [0.7, 0], [0, 0]]
+    found = evidence_for([[1, 2], [1, 2], [3, 1]], [2, 3, 4, 5], cosines)
+    followed, preceded = np.log(3) + np.log(3 / 2.5), -0.5 * np.log(2) + np.log(1.5 / 1.75)
+    assert found.tolist() == pytest.approx([followed, preceded, 0.7, 0])
+
+
 def test_evidence_favors_what_followed_over_what_came_before():
     followed, neither, before = evidence_for([[1, 2, 8], [7, 3, 8], [7, 4, 1]], [2, 3, 4])
     assert followed > neither > before

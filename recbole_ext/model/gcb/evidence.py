@@ -54,6 +54,7 @@ class Evidence(Fitted):
 def _lateness(train: Histories, n_items: int) -> np.ndarray:
     """Above zero for an item that users meet nearer the end of their events than is usual."""
     rows, positions = train.events()
-    nearness = 0.5 ** (train.ends[rows] - 1 - positions)
-    found = np.bincount(train.items[positions], nearness, n_items)
-    return np.asarray(np.log1p(found) - np.log1p(nearness.mean() * train.item_counts(n_items)))
+    items, nearness = train.items[positions], 0.5 ** (train.ends[rows] - 1 - positions)
+    found = np.bincount(items, nearness, n_items)
+    usual = nearness.mean() * np.bincount(items, minlength=n_items)
+    return np.asarray(np.log1p(found) - np.log1p(usual))
