@@ -65,6 +65,19 @@ def test_bert4rec_has_the_stock_loss_and_gradients_on_stock_masks(data_path):
     assert_close(gradients(model.stock, fast), gradients(stock, plain))
 
 
+@pytest.mark.parametrize("joint_train", [False, True])
+def test_repeatnet_has_the_stock_loss_gradients_and_scores(data_path, joint_train):
+    model, split = untrained("RepeatNet", "shop", data_path, joint_train=joint_train)
+    stock = model.config.model_class(model.config, load("shop", data_path=data_path)).eval()
+    stock.load_state_dict(model.stock.state_dict())
+    assert type(model.stock).forward is not type(stock).forward
+    batch = all_prefixes(model, split)[:100]
+    fast, plain = model.calculate_loss(batch), stock.calculate_loss(batch)
+    assert_close(fast, plain)
+    assert_close(gradients(model.stock, fast), gradients(stock, plain))
+    assert_close(model.full_sort_predict(batch), stock.full_sort_predict(batch))
+
+
 def test_bert4rec_keeps_the_first_item_that_recbole_drops(data_path):
     model, _ = untrained("BERT4Rec", "shop", data_path, MAX_ITEM_LIST_LENGTH=4)
     ours = model.full_sort_predict(model.interaction(histories_of([[1, 2], [1, 2, 3, 4]])))

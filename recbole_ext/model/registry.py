@@ -21,6 +21,8 @@ from recbole_ext.model.tdbsr.model import TDBSR
 with torch.autograd.set_detect_anomaly(False):
     from recbole.model import sequential_recommender as stock
 
+    from recbole_ext.model.baselines.repeatnet import LeanRepeatNet
+
 OURS = {cls.__name__: cls for cls in (GCB, TDBSR, Popularity, Recency)}
 REFUSED = {
     **dict.fromkeys(("DIEN", "DIN"), "user and item features, and scores one item at a time"),
@@ -28,7 +30,11 @@ REFUSED = {
     **dict.fromkeys(("GRU4RecKG", "KSR"), "a knowledge graph"),
     "FEARec": "a stored copy of every training prefix",
 }
-_FASTER = {stock.SASRec: OnePassSASRec, stock.BERT4Rec: MendedBERT4Rec}
+_FASTER = {
+    stock.SASRec: OnePassSASRec,
+    stock.BERT4Rec: MendedBERT4Rec,
+    stock.RepeatNet: LeanRepeatNet,
+}
 
 
 def recbole_models() -> dict[str, type]:
@@ -67,10 +73,7 @@ def build_model(config: Config, dataset: Catalogue) -> MultiStepRecommender:
         cls = _FASTER.get(cls, Baseline) if config["loss_type"] == "CE" else Baseline
     try:
         model: MultiStepRecommender = cls(config, dataset.with_config(config))
-    except (
-        NotImplementedError,
-        AssertionError,
-        ValueError,
-    ) as error:  # How RecBole's models refuse a setting.
+    except (NotImplementedError, AssertionError, ValueError) as error:
+        # That is how RecBole's models refuse a setting.
         raise InputError(f"{config['model']}: {error}") from None
     return model

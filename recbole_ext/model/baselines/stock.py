@@ -23,13 +23,14 @@ from recbole_ext.model.ranking import ItemFilter, RankedLists, top_items
 class Baseline(TrainedRecommender):
     """Later steps reuse the first list, or feed each list's top item back into the history."""
 
+    stock_class: type | None = None  # a faster form of the class that the config names
     trained_users: Tensor  # [users]
 
     def __init__(self, config: Config, dataset: Catalogue) -> None:
         super().__init__(config, dataset)
         # Making RecBole's transform also names, in the config, the fields that the model reads.
         self.transform = partial(construct_transform(config), dataset)
-        self.stock = config.model_class(config, dataset)
+        self.stock = (self.stock_class or config.model_class)(config, dataset)
         if self.stock.other_parameter():
             raise InputError(
                 f"{config['model']} keeps state in other_parameter_name, which only pickle could "
