@@ -3,8 +3,11 @@
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
+from torch.utils import deterministic
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -16,6 +19,31 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     # Older releases of torch cannot say.
     features: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
     return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def room(device: torch.device) -> int:
+    """How many of a CPU's chunks of work to take at once. A GPU pays for each call, not by size."""
+    if device.type != "cuda":
+        return 1
+    return int(min(32, 1 + (torch.cuda.get_device_properties(device).total_memory >> 31)))
+
+
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    """A GPU adds scattered values in any order, unless it is told not to."""
+    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    # That mode would also fill each new tensor with NaN, which costs a quarter of a step.
+    fills = deterministic.fill_uninitialized_memory
+    deterministic.fill_uninitialized_memory = False
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+        deterministic.fill_uninitialized_memory = fills
 
 
 def tune_memory() -> None:

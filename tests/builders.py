@@ -86,7 +86,8 @@ def write_file(text, name="d", suffix="inter"):
 
 
 def load(name="d", model="Popularity", **settings):
-    return EventDataset(make_config(model, name, config_dict=settings))
+    """For the CPU. Whole runs take a GPU if there is one, and `test_cuda.py` compares the two."""
+    return EventDataset(make_config(model, name, config_dict={"use_gpu": False} | settings))
 
 
 def as_ids(dataset, histories):
@@ -108,7 +109,7 @@ def untrained(model, name, data_path, **settings):
         for parameter in built.parameters():
             if parameter.requires_grad:
                 parameter += 0.05 * torch.randn_like(parameter)
-    return built.eval(), split
+    return built.to(built.device).eval(), split
 
 
 def histories_of(sequences):

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -21,7 +20,7 @@ def launched(data_path, tmp_path_factory):
     folder = tmp_path_factory.mktemp("torchrun")
     torchrun = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     loopback = "lo0" if sys.platform == "darwin" else "lo"
-    variables = {"PYTHONPATH": str(Path(__file__).parents[1]), "GLOO_SOCKET_IFNAME": loopback}
+    variables = {"PYTHONPATH": os.pathsep.join(sys.path), "GLOO_SOCKET_IFNAME": loopback}
     worker = ["--nproc-per-node=2", "-m", "tests.process_worker", data_path]
     subprocess.run(
         [sys.executable, "-m", *torchrun, *worker],

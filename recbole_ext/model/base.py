@@ -13,6 +13,7 @@ from recbole_ext.config.config import Config
 from recbole_ext.data.batches import Batches, interaction_of
 from recbole_ext.data.dataset import Catalogue, EventDataset
 from recbole_ext.data.histories import Histories
+from recbole_ext.hardware import repeatable, room
 from recbole_ext.model.ranking import Chains, ItemFilter, RankedLists, best_of, top_items
 from recbole_ext.progress import progress
 
@@ -94,7 +95,7 @@ class MultiStepRecommender(SequentialRecommender):
         return RankedLists.stack([top_items(wanted.apply(step), topk) for step in scores])
 
     def _rows_of_scores(self) -> int:
-        return max(1, _SCORES_AT_ONCE // self.n_items)
+        return max(1, _SCORES_AT_ONCE * room(self.device) // self.n_items)
 
 
 class TrainedRecommender(MultiStepRecommender):
@@ -139,6 +140,6 @@ def in_batches(
     for start in progress(range(0, len(histories), size), "rank", model.config["show_progress"]):
         rows = slice(start, start + size)
         wanted = ItemFilter.of(histories[rows], exclude_seen, allowed, model.device)
-        with torch.no_grad():
+        with torch.no_grad(), repeatable(model.device):
             found = search(model.visible(histories[rows]), wanted)
         yield rows, type(found)(*(tensor.cpu() for tensor in found))

@@ -1,4 +1,4 @@
-"""Two tensor operations whose plain forms are slow on a CPU."""
+"""Two tensor operations whose plain forms are slow."""
 
 import torch
 import torch.nn.functional as F
@@ -6,7 +6,9 @@ from torch import Tensor
 
 
 def look_up(table: Tensor, index: Tensor) -> Tensor:
-    """`table[index]`, with a backward pass that is faster, and the same on every run."""
+    """`table[index]`, with the device's fastest backward pass that is the same on every run."""
+    if table.is_cuda:
+        return F.embedding(index, table)
     return table.index_select(0, index.flatten()).unflatten(0, index.shape)
 
 

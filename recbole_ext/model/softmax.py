@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from recbole_ext.hardware import room
+
 _LOGITS_AT_ONCE = 1 << 22
 
 
@@ -53,7 +55,7 @@ class _ChunkedSoftmax(torch.autograd.Function):
         d_values = None if values is None else torch.empty_like(values)
         queries, table = queries.to(dtype), table.to(dtype)
         loss = torch.zeros((), device=table.device)
-        size = max(64, _LOGITS_AT_ONCE // len(table))
+        size = max(64, _LOGITS_AT_ONCE * room(table.device) // len(table))
         with torch.autocast(table.device.type, enabled=False):
             for start in range(0, len(queries), size):
                 rows = slice(start, start + size)

@@ -21,7 +21,7 @@ from recbole_ext.data.batches import Batches
 from recbole_ext.data.split import HeldOut
 from recbole_ext.errors import Diverged
 from recbole_ext.evaluation.evaluator import evaluate
-from recbole_ext.hardware import has_fast_bfloat16
+from recbole_ext.hardware import has_fast_bfloat16, repeatable
 from recbole_ext.model.base import TrainedRecommender
 from recbole_ext.progress import progress
 from recbole_ext.storage import load_tensors, prefixed, save_tensors, section
@@ -147,11 +147,12 @@ class Trainer(RecBoleTrainer):
         """One update. Returns the loss."""
         batch = batch.to(self.device)
         self.optimizer.zero_grad()
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.enable_amp):
-            loss = self._loss(batch)
-        loss.backward()
-        self.optimizer.step(rate, self.config["clip_grad_norm"])
-        self.model.after_step(batch)
+        with repeatable(self.device):
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.enable_amp):
+                loss = self._loss(batch)
+            loss.backward()
+            self.optimizer.step(rate, self.config["clip_grad_norm"])
+            self.model.after_step(batch)
         return float(processes.summed(np.array(loss.item()))) / processes.count()
 
     def _rate(self, step: int, steps: int) -> float:

@@ -12,6 +12,7 @@ from recbole_ext.config.config import Config
 from recbole_ext.data.batches import FUTURE, Batches, PrefixBatches, WindowBatches
 from recbole_ext.data.dataset import Catalogue, EventDataset
 from recbole_ext.data.histories import Histories
+from recbole_ext.hardware import room
 from recbole_ext.model.base import TrainedRecommender, in_batches
 from recbole_ext.model.gcb.chains import search_chains
 from recbole_ext.model.gcb.generator import StepGenerator
@@ -143,7 +144,7 @@ class GCB(TrainedRecommender):
         return ids | {name: text[name].to_numpy() for name in text if name not in ids}
 
     def batch_rows(self) -> int:
-        rows = _BEAMS_AT_ONCE[self.config["generator"]] // self.config["beams"]
+        rows = _BEAMS_AT_ONCE[self.config["generator"]] * room(self.device) // self.config["beams"]
         return min(self.config["eval_batch_size"], max(1, rows))
 
     def _lists(

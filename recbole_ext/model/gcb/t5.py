@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_ext.config.config import Config
+from recbole_ext.hardware import room
 from recbole_ext.model.gcb.search import Beams, barred_pairs, by_row, close_dead_ends
 from recbole_ext.model.gcb.t5_layers import LeanT5
 from recbole_ext.model.ranking import Chains, ItemFilter
@@ -56,12 +57,10 @@ class T5Generator(nn.Module):
         self, history: Tensor, lengths: Tensor, labels: Tensor, tokenizer: ItemTokenizer
     ) -> Tensor:
         """By teacher forcing. -> [rows, labels, vocabulary]"""
-        inputs, order = (
-            F.pad(labels[:, :-1].clamp(min=0), (1, 0), value=START),
-            lengths.argsort(stable=True),
-        )
-        parts = []
-        for rows in order.split(_ROWS_AT_ONCE):  # Histories of one length waste no attention.
+        inputs = F.pad(labels[:, :-1].clamp(min=0), (1, 0), value=START)
+        order, parts = lengths.argsort(stable=True), []
+        # Histories of one length waste no attention.
+        for rows in order.split(_ROWS_AT_ONCE * room(order.device)):
             memory = self.lean.encode(
                 self.tokens(history[rows], tokenizer), lengths[rows] * self.levels
             )

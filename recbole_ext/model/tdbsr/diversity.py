@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from recbole_ext.hardware import room
 from recbole_ext.model.softmax import matmul_dtype
 from recbole_ext.model.tdbsr.events import Slots
 
@@ -35,9 +36,10 @@ def _chunks(counts: Tensor, n_items: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Rows with about as many events each, and those events; the last fills a shorter row."""
     sizes, order = counts.sort(descending=True, stable=True)
     starts, done, rows_with_events = counts.cumsum(0) - counts, 0, int((counts > 0).sum())
+    events_at_once = _SCORES_AT_ONCE * room(counts.device) // n_items
     while done < rows_with_events:
         most = int(sizes[done])
-        end = min(rows_with_events, done + max(1, _SCORES_AT_ONCE // (most * n_items)))
+        end = min(rows_with_events, done + max(1, events_at_once // most))
         rows, done = order[done:end], end
         steps = torch.arange(most, device=counts.device).minimum(counts[rows, None] - 1)
         yield rows, starts[rows, None] + steps
