@@ -19,6 +19,8 @@ def test_each_of_recboles_models_runs_or_is_refused_with_the_reason(name, data_p
         "train_batch_size": 256,
         "MAX_ITEM_LIST_LENGTH": 8,
     }
+    if name.endswith("CPR"):  # These come with RecBole 1.2.1, and expect 100 items or more.
+        settings["reranker_CAN_NUM"] = 10
     if name in REFUSED:
         with pytest.raises(InputError, match=f"it needs {REFUSED[name]}"):
             run(name, "shop", config_dict=settings)

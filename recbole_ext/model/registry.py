@@ -1,6 +1,7 @@
 """Models by name: ours first, and then RecBole's."""
 
 import pkgutil
+import warnings
 from importlib import import_module
 
 import torch
@@ -18,7 +19,8 @@ from recbole_ext.model.tdbsr.model import TDBSR
 
 # Importing RecBole's SINE turns autograd's anomaly detection on for the whole process, which
 # makes every model train three times slower. Leaving this block puts it back as it was.
-with torch.autograd.set_detect_anomaly(False):
+with torch.autograd.set_detect_anomaly(False), warnings.catch_warnings():
+    warnings.simplefilter("ignore", SyntaxWarning)  # Its docstrings have stray backslashes.
     from recbole.model import sequential_recommender as stock
 
     from recbole_ext.model.baselines.repeatnet import LeanRepeatNet

@@ -32,7 +32,7 @@ class Evidence(Fitted):
         kept = np.sort(np.argsort(-np.abs(table.data), kind="stable")[:_MOST_PAIRS])
         pairs = table.row[kept].astype(np.int64) << 32 | table.col[kept]
         self.pairs = torch.from_numpy(np.append(pairs, np.iinfo(np.int64).max))
-        self.strengths = torch.from_numpy(np.append(table.data[kept], 0)).float()
+        self.strengths = torch.from_numpy(np.pad(table.data[kept], (0, 1))).float()
         self.lateness = torch.from_numpy(_lateness(train, n_items)).float()
 
     def extend(self, n_new: int) -> None:
