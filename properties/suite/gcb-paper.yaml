@@ -2,8 +2,8 @@
 dataset: [amazon-beauty, amazon-cell-phones-accessories]
 target_len: [1, 2, 3]
 models:
-  - {model: GCB, tuning: "about 20 trials on Beauty at k=1, and a search of the reranker's terms"}
-  - {model: SASRec, tuning: "3 trials on Beauty at k=1"}
-  - {model: FPMC, tuning: "3 trials on Beauty at k=1"}
-  - {model: BERT4Rec, tuning: "3 trials on Beauty at k=1"}
+  - {model: GCB, tuning: "about 20 settings, and a search of the reranker's terms"}
+  - {model: "SASRec:tuned", tuning: about 35 settings}
+  - {model: "FPMC:tuned", tuning: 8 settings}
+  - {model: "BERT4Rec:tuned", tuning: 18 settings}
   - Popularity

@@ -1,10 +1,12 @@
 # TDBSR on jd, beside the paper's model and the baselines. Budgets are cut to suit two CPU cores.
 dataset: jd
 models:
-  - TDBSR
+  - {model: TDBSR, tuning: 10 settings}
   - model: TDBSR:paper
     settings: &short {epochs: 6, learning_rate: 0.008, decay_share: 0.6, weight_decay: 0}
   - {model: "TDBSR:bmlp", settings: *short}
   - Recency
-  - {model: SASRec, settings: {epochs: 12}}
-  - {model: RepeatNet, settings: {epochs: 2, learning_rate: 0.005, train_batch_size: 64, history_events: all, MAX_ITEM_LIST_LENGTH: 20}}
+  - {model: SASRec, tuning: 3 settings, settings: {epochs: 12}}
+  - model: RepeatNet
+    tuning: 7 settings
+    settings: {epochs: 5, learning_rate: 0.005, dropout_prob: 0.2, train_batch_size: 512, history_events: all}

@@ -1,4 +1,4 @@
-# The best on the validation data of Beauty, Cell Phones and ml-100k together. The weight decay suits
+# Chosen on the validation data of Beauty, Cell Phones and ml-100k. The weight decay suits
 # an epoch of about 50 steps; on larger data, lower it in proportion.
 hidden_size: 128
 n_layers: 1
