@@ -13,10 +13,8 @@ BLOCK = 500_000
 def blocks():
     rng = np.random.default_rng(0)
     users, items = rng.integers(10**6, size=BLOCK), rng.integers(4 * 10**6, size=BLOCK)
-    times, behaviors = (
-        1511544070 + rng.integers(10**6, size=BLOCK),
-        rng.choice(["pv", "buy"], BLOCK),
-    )
+    times = 1511544070 + rng.integers(10**6, size=BLOCK)
+    behaviors = rng.choice(["pv", "buy"], BLOCK)
     dates = np.datetime_as_string(times.astype("datetime64[s]"), "ms", "UTC")
     layouts = {
         "UserBehavior.csv": [users, items, items // 100, behaviors, times],

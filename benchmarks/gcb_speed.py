@@ -54,10 +54,8 @@ if __name__ == "__main__":
     arguments = options(__doc__, "amazon-beauty")
     model, _, split = prepared("GCB", arguments)
     tokens, seconds = token_table(model), arguments.seconds
-    t5, padded = (
-        plain_t5(tokens),
-        model.config.replace(MAX_ITEM_LIST_LENGTH=WINDOW, train_batch_size=BATCH),
-    )
+    t5 = plain_t5(tokens)
+    padded = model.config.replace(MAX_ITEM_LIST_LENGTH=WINDOW, train_batch_size=BATCH)
     ours = per_second(our_steps(model, split, lambda b: int(b[FUTURE].count_nonzero())), seconds)
     report(
         "GCB, training targets", ours, per_second(t5_training(t5, tokens, split, padded), seconds)

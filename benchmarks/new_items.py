@@ -37,10 +37,8 @@ def main():
     source, name = find_dataset(config), config["dataset"]
     catalogue = sorted(Recommender.load(full).items)
     new = np.random.default_rng(0).choice(catalogue, len(catalogue) // 20, replace=False)
-    histories, targets = (
-        full / "test_histories.inter",
-        pd.read_csv(full / "test_targets.tsv", **TEXT),
-    )
+    histories = full / "test_histories.inter"
+    targets = pd.read_csv(full / "test_targets.tsv", **TEXT)
     targets["step"] = targets["step"].astype(int)
 
     # Cut from the test histories, each user's last event is at most the validation target; with

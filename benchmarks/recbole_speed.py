@@ -16,10 +16,8 @@ def stock_batches(model, split):
 
 def time_sasrec(arguments):
     model, dataset, split = prepared("SASRec", arguments)
-    stock, batches = (
-        type(model.stock)(model.config, dataset).to(model.device),
-        stock_batches(model, split),
-    )
+    stock = type(model.stock)(model.config, dataset).to(model.device)
+    batches = stock_batches(model, split)
     ours = per_second(
         our_steps(model, split, lambda b: int(b[FUTURE].count_nonzero())), arguments.seconds
     )

@@ -170,10 +170,8 @@ def _convert(parser: _Parser, arguments: list[str]) -> None:
     columns = {role: getattr(options, role) for role in roles if getattr(options, role)}
     converter = Converter(columns, options.time_format, options.separator, options.encoding)
     text = [name.strip() for name in options.item_columns.split(",") if name.strip()]
-    folder, overwrite = (
-        options.data_path.expanduser() / options.name,
-        typed("overwrite", options.overwrite),
-    )
+    folder = options.data_path.expanduser() / options.name
+    overwrite = typed("overwrite", options.overwrite)
     print(
         converter.convert(options.events, folder, options.items, options.item_key, text, overwrite)
     )

@@ -34,10 +34,8 @@ def recommend_files(
 ) -> None:
     encoding = typed("encoding", encoding)
     exclude = convert("exclude_seen", exclude_seen, bool | None)
-    chains, distinct = (
-        convert("trajectories", trajectories, bool),
-        convert("no_repeat", no_repeat, bool),
-    )
+    chains = convert("trajectories", trajectories, bool)
+    distinct = convert("no_repeat", no_repeat, bool)
     if distinct and not chains:
         raise InputError("--no_repeat goes with --trajectories")
     file = AtomicFile(histories, typed("field_separator", field_separator), encoding)

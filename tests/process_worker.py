@@ -28,10 +28,8 @@ def gradients_and_metrics(case, data_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(item_table, "LARGE_CATALOGUE", large)
         model, split = untrained(name, "multi", data_path, target_len=2, eval_batch_size=16)
-    batch, loss = (
-        next(model.batches(split.train).epoch(np.random.default_rng(0))),
-        parallel_loss(model),
-    )
+    batch = next(model.batches(split.train).epoch(np.random.default_rng(0)))
+    loss = parallel_loss(model)
     gradients = {}
     for rows in (3, 1):
         model.zero_grad()

@@ -27,10 +27,8 @@ def test_each_of_recboles_models_runs_or_is_refused_with_the_reason(name, data_p
         return
     result = run(name, "shop", config_dict=settings)
     assert np.isfinite(result.epochs[0]["loss"])
-    loaded, histories = (
-        (Recommender.load(result.output_dir) for _ in range(2)),
-        {"u1": ["i1", "i2"]},
-    )
+    loaded = (Recommender.load(result.output_dir) for _ in range(2))
+    histories = {"u1": ["i1", "i2"]}
     first, second = (recommender.recommend(histories) for recommender in loaded)
     assert len(first) == 10
     assert first.equals(second)
@@ -59,10 +57,8 @@ def test_bert4rec_has_the_stock_loss_and_gradients_on_stock_masks(data_path):
     stock = type(model.stock)(model.config, load("shop", data_path=data_path)).eval()
     stock.load_state_dict(model.stock.state_dict())
     masked = batch["Mask_item_id_list"] == stock.mask_token
-    fast, plain = (
-        model.cloze_loss(batch["item_id_list"], batch["item_length"], masked),
-        stock.calculate_loss(batch),
-    )
+    fast = model.cloze_loss(batch["item_id_list"], batch["item_length"], masked)
+    plain = stock.calculate_loss(batch)
     assert_close(fast, plain)
     assert_close(gradients(model.stock, fast), gradients(stock, plain))
 

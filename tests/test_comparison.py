@@ -109,10 +109,8 @@ def test_shipped_search_spaces_are_valid(model):
 
 
 def test_tuning_resumes_never_sees_test_data_and_writes_usable_yaml(data_path, fits, monkeypatch):
-    settings, build = (
-        {"data_path": data_path, "epochs": 2, "attn_dropout_prob": 0.1},
-        EventDataset.build,
-    )
+    settings = {"data_path": data_path, "epochs": 2, "attn_dropout_prob": 0.1}
+    build = EventDataset.build
     with monkeypatch.context() as patch:
         patch.setattr(
             EventDataset, "build", lambda self: Split(build(self).train, build(self).valid, None)

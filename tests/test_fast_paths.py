@@ -64,10 +64,8 @@ def test_ties_are_ordered_by_item_number(row, topk):
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=30))
 def test_packing_keeps_each_sequence_whole_and_apart(lengths):
-    packing, values = (
-        pack(torch.tensor(lengths)),
-        torch.arange(1, len(lengths) * 12 + 1).view(-1, 12),
-    )
+    packing = pack(torch.tensor(lengths))
+    values = torch.arange(1, len(lengths) * 12 + 1).view(-1, 12)
     packed, visible = packing.take(values), (packing.mask(causal=True) == 0).flatten(0, 2)
     for row, (length, last) in enumerate(zip(lengths, packing.last, strict=True)):
         assert (

@@ -61,10 +61,8 @@ def test_a_beam_as_wide_as_the_catalogue_equals_scoring_every_item(data_path):
     assert_close(plain.exp().sum(dim=1), torch.ones(3))
     assert_close(found.scores[:, 0], plain.sort(descending=True).values[:, :60])
     assert_close(plain.gather(1, found.items[:, 0]), found.scores[:, 0])
-    context, items = (
-        model.generator.decoder.context(states, model.generator.items.codes),
-        torch.tensor([1, 30, 60]),
-    )
+    context = model.generator.decoder.context(states, model.generator.items.codes)
+    items = torch.tensor([1, 30, 60])
     assert_close(
         model.generator.decoder.log_likelihood(context, items, model.tokenizer),
         plain[range(3), items],

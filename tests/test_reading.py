@@ -161,9 +161,7 @@ cells = st.text('ab"\t\n é,', min_size=1, max_size=6).filter(lambda text: text 
 
 @given(st.lists(st.tuples(st.text("xy", min_size=1), cells, st.just("z")), min_size=1, max_size=5))
 def test_what_is_written_is_read_back(tmp_path_factory, rows):
-    path, columns = (
-        tmp_path_factory.mktemp("t") / "t.item",
-        list(map(list, zip(*rows, strict=True))),
-    )
+    path = tmp_path_factory.mktemp("t") / "t.item"
+    columns = list(map(list, zip(*rows, strict=True)))
     write_table(path, dict(zip(["a:token", "b:token", "c:token"], columns, strict=True)))
     assert list(AtomicFile(path).read("abc").table.to_pydict().values()) == columns

@@ -19,14 +19,10 @@ def test_loss_logits_and_gradients_equal_transformers(data_path, training):
     model, split = untrained(
         "GCB", "shop", data_path, target_len=2, hidden_dropout_prob=0, **TINY_T5
     )
-    batch, generator = (
-        next(model.train(training).batches(split.train).epoch(np.random.default_rng(0))),
-        model.generator,
-    )
-    inputs, labels = (
-        generator.tokens(batch["item_id_list"], model.tokenizer),
-        generator.labels(batch[FUTURE], model.tokenizer),
-    )
+    batch = next(model.train(training).batches(split.train).epoch(np.random.default_rng(0)))
+    generator = model.generator
+    inputs = generator.tokens(batch["item_id_list"], model.tokenizer)
+    labels = generator.labels(batch[FUTURE], model.tokenizer)
     assert labels.shape[1] == 9
     assert set(labels[:, -1].tolist()) == {END, -100}
     plain = generator.lean.t5(input_ids=inputs, attention_mask=inputs > 0, labels=labels)

@@ -30,10 +30,8 @@ def draw_figures(table: pd.DataFrame, folder: Path) -> None:
 
 
 def _figure(table: pd.DataFrame, draw: Draw, path: Path) -> None:
-    panels, models = (
-        list(table.groupby(["dataset", "k"], sort=False)),
-        list(table["model"].unique()),
-    )
+    panels = list(table.groupby(["dataset", "k"], sort=False))
+    models = list(table["model"].unique())
     across = min(3, len(panels))
     down = -(-len(panels) // across)
     figure = Figure((4 * across + 2, 3.4 * down), dpi=130, layout="constrained")

@@ -63,11 +63,7 @@ def _block(runs: list[Finished], ranking: str, cutoff: int) -> list[dict[str, An
     rows = []
     for name, group in seeds.items():
         low, high = interval(by_user[name])
-        p = (
-            paired_p_value(by_user[name], by_user[best])
-            if best not in (name, None) and best
-            else np.nan
-        )
+        p = paired_p_value(by_user[name], by_user[best]) if best and best != name else np.nan
         statistics = {
             "cutoff": cutoff,
             "low": low,

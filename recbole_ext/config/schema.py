@@ -72,8 +72,8 @@ def _list_of(kind: Any) -> Any:
     return Annotated[list[kind], BeforeValidator(split_list)]
 
 
-def _mapping_to(kind: Any) -> Any:
-    return Annotated[dict[str, kind], BeforeValidator(_parse_mapping)]
+def _mapping_to(kind: Any, key: Any = str) -> Any:
+    return Annotated[dict[key, kind], BeforeValidator(_parse_mapping)]
 
 
 def _count_to(limit: int) -> Any:
@@ -87,6 +87,7 @@ Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Name = Annotated[str, Field(min_length=1)]
+Behavior = Annotated[Name, AfterValidator(lambda name: normalize("NFC", name))]
 FilePath = Annotated[Name, BeforeValidator(lambda path: os.path.expanduser(os.fspath(path)))]
 Interval = Annotated[str, BeforeValidator(_interval)]
 Separator = Annotated[str, AfterValidator(_separator)]
@@ -122,8 +123,8 @@ TYPES: dict[str, Any] = {
     "TIME_FIELD": Name | None,
     "RATING_FIELD": Name,
     "BEHAVIOR_FIELD": Name | None,
-    "target_behavior": Annotated[Name, AfterValidator(lambda x: normalize("NFC", x))] | None,
-    "rating_behaviors": _mapping_to(Interval) | None,
+    "target_behavior": Behavior | None,
+    "rating_behaviors": _mapping_to(Interval, Behavior) | None,
     "load_col": _mapping_to(_list_of(str)) | None,
     "unload_col": _mapping_to(_list_of(str)) | None,
     "benchmark_filename": Annotated[_list_of(Name), Field(min_length=3, max_length=3)] | None,

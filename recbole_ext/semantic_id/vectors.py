@@ -65,10 +65,8 @@ class ItemEncoder(Fitted):
             key = source.require(self.config["ITEM_ID_FIELD"], "ITEM_ID_FIELD")
             columns = [source.require(name, "the model") for name in self.tfidf.columns]
             rows = source.read([key, *columns])
-            ids, text = (
-                as_numpy(rows.ids(key)),
-                rows.table.select(columns).rename_columns(self.tfidf.columns).to_pandas(),
-            )
+            ids = as_numpy(rows.ids(key))
+            text = rows.table.select(columns).rename_columns(self.tfidf.columns).to_pandas()
             raw = self._raw_text(text) if len(ids) else torch.zeros(0, len(self.mean))
         else:
             raise InputError(f"this model's item vectors are {self.source}, not from metadata")

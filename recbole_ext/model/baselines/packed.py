@@ -57,9 +57,8 @@ class MendedBERT4Rec(PackedTransformer):
         if torch.rand(()) < self.config["ft_ratio"]:
             masked = F.one_hot(lengths - 1, items.shape[1]).bool()
         else:
-            masked = (torch.rand(items.shape, device=items.device) < self.stock.mask_ratio) & (
-                items > 0
-            )
+            drawn = torch.rand(items.shape, device=items.device) < self.stock.mask_ratio
+            masked = drawn & (items > 0)
         return self.cloze_loss(items, lengths, masked)
 
     def cloze_loss(self, items: Tensor, lengths: Tensor, masked: Tensor) -> Tensor:

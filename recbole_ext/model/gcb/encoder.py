@@ -23,10 +23,8 @@ class Block(nn.Module):
         super().__init__()
         self.heads = heads
         self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.project, self.merge = (
-            nn.Linear(width, 3 * width, False),
-            nn.Linear(width, width, False),
-        )
+        self.project = nn.Linear(width, 3 * width, False)
+        self.merge = nn.Linear(width, width, False)
         self.expand, self.shrink = nn.Linear(width, inner, False), nn.Linear(inner, width, False)
         self.dropout = Dropout(dropout)
 

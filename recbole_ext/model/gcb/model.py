@@ -54,12 +54,8 @@ class GCB(TrainedRecommender):
             self.generator.evidence.fit(train, self.n_items)
 
     def ranking_choices(self) -> list[dict[str, Any]]:
-        config = self.config
-        if (
-            config["generator"] == "steps"
-            and config["rerank"]
-            and config["evidence_weight"] == "auto"
-        ):
+        reranks = self.config["generator"] == "steps" and self.config["rerank"]
+        if reranks and self.config["evidence_weight"] == "auto":
             return [{"evidence_weight": weight} for weight in (0.0, 0.4, 1.0)]
         return []
 

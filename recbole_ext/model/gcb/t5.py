@@ -26,11 +26,9 @@ class T5Generator(nn.Module):
         from transformers import T5Config, T5ForConditionalGeneration
 
         super().__init__()
-        self.config, self.size, self.levels = (
-            config,
-            config["codebook_size"],
-            config["code_levels"] + 1,
-        )
+        self.config = config
+        self.size = config["codebook_size"]
+        self.levels = config["code_levels"] + 1
         shape = T5Config(
             vocab_size=FIRST_CODE + self.levels * self.size,
             d_model=config["hidden_size"],
@@ -101,10 +99,8 @@ class T5Generator(nn.Module):
         """Eq. 19: each beam's items, tokens and score. A filter implies the trie."""
         trie, size = tokenizer.trie, len(history)
         constrained = self.config["constrained"] or no_repeat or not wanted.bars_nothing
-        memory, past = (
-            self.lean.encode(self.tokens(history, tokenizer), lengths * self.levels),
-            None,
-        )
+        memory = self.lean.encode(self.tokens(history, tokenizer), lengths * self.levels)
+        past = None
         tokens, items = history.new_full((size, 1, 1), START), history.new_zeros(size, 1, 0)
         scores, nodes = torch.zeros(size, 1, device=history.device), history.new_zeros(size, 1)
         for depth in self._depths():

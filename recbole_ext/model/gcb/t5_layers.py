@@ -63,10 +63,8 @@ class LeanT5(nn.Module):
             attention, normed = block.layer[0].SelfAttention, _norm(block.layer[0], states)
             keys, values = self._keys_values(attention, normed)
             if past:
-                keys, values = (
-                    torch.cat([past[number][0], keys], 2),
-                    torch.cat([past[number][1], values], 2),
-                )
+                keys = torch.cat([past[number][0], keys], 2)
+                values = torch.cat([past[number][1], values], 2)
             present.append((keys, values))
             states = states + self._attend(attention, normed, (keys, values), bias)
             # A history's beams are so many more queries of the same keys.
@@ -79,9 +77,8 @@ class LeanT5(nn.Module):
         return _linear(self.t5.lm_head, states).float(), present
 
     def _keys_values(self, attention: Any, states: Tensor) -> KeysValues:
-        return self._by_head(_linear(attention.k, states)), self._by_head(
-            _linear(attention.v, states)
-        )
+        keys, values = _linear(attention.k, states), _linear(attention.v, states)
+        return self._by_head(keys), self._by_head(values)
 
     def _attend(self, attention: Any, states: Tensor, source: KeysValues, bias: Tensor) -> Tensor:
         queries, (keys, values) = self._by_head(_linear(attention.q, states)), source

@@ -27,11 +27,9 @@ def tied_loss(
 
     Under the mixture's `choice`, only a target that is new needs their softmax.
     """
-    history, targets, bias = (
-        candidates.places(history),
-        candidates.places(targets),
-        bias + candidates.bias(),
-    )
+    history = candidates.places(history)
+    targets = candidates.places(targets)
+    bias = bias + candidates.bias()
     if choice is None:
         bonus = Bonus(history, candidates.certain(history))
         return softmax_loss(queries, directions, targets, bias, bonus) / len(targets)
