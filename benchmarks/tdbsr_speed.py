@@ -1,4 +1,4 @@
-"""Time TDBSR's `paper` preset beside the literal float32 equations that the tests keep."""
+"""Time TDBSR's `paper` preset on a CPU, beside the literal equations that the tests keep."""
 
 from timing import endless, options, our_steps, per_second, plain_steps, prepared, report
 
@@ -6,9 +6,9 @@ from tests import literal_tdbsr
 
 if __name__ == "__main__":
     arguments = options(__doc__, "jd")
-    model, _, split = prepared("TDBSR", arguments, preset="paper")
+    model, _, split = prepared("TDBSR", arguments, preset="paper", use_gpu=False)
     ours = per_second(our_steps(model, split, len), arguments.seconds)
-    model, _, split = prepared("TDBSR", arguments, preset="paper")
+    model, _, split = prepared("TDBSR", arguments, preset="paper", use_gpu=False)
     batches = endless(model.batches(split.train))
     steps = plain_steps(
         model, batches, lambda batch: (literal_tdbsr.loss(model, batch), len(batch))

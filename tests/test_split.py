@@ -138,7 +138,7 @@ def test_filtering_everything_away_gives_the_counts():
         InputError, match=r"(?s)read: 4 events.*rm_dup_inter: 3 events.*interval: 0"
     ):
         load(rm_dup_inter="first", user_inter_num_interval="[4,inf)")
-    with pytest.raises(InputError, match="none of the 1 users has at least 7"):
+    with pytest.raises(InputError, match="none of the 1 users has 7 or more"):
         load(target_len=2).build()
 
 

@@ -1,3 +1,7 @@
-learning_rate: [0.001, 0.002, 0.004, 0.008]
+learning_rate: [0.001, 0.002, 0.003, 0.004]
+hidden_size: [64, 128]
 hidden_dropout_prob: [0.1, 0.2, 0.4]
 mask_ratio: [0.2, 0.4]
+ft_ratio: [0.5, 0.9]
+learner: [adamw]
+weight_decay: [0.0, 0.1, 1.0]

@@ -57,11 +57,8 @@ def _sections(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
         first = block.iloc[0]
         title = f"{dataset}, k={k}: {first['users']:,} users, split {first['split_hash']}"
         yield title, pd.DataFrame([_cells(row) for _, row in block.iterrows()])
-    models = table.groupby("model", sort=False).first().reset_index()
-    yield (
-        "How each model was trained",
-        models[["model", "loss", "tuning", "seeds", "device"]].rename(columns=str.capitalize),
-    )
+    models = table[["model", "loss", "tuning", "seeds", "device"]].drop_duplicates()
+    yield "How each model was trained", models.rename(columns=str.capitalize)
 
 
 def _cells(row: pd.Series) -> dict[str, str]:

@@ -56,13 +56,13 @@ def leave_k_out(
     `hide_items` deletes a user's other events on the held-out items, as some papers do.
     """
     counts = np.bincount(sequences.target_events()[0], minlength=len(sequences))
-    kept, rule = counts >= 3 * k + 1, f"at least {3 * k + 1} events to predict (target_len={k})"
+    kept, rule = counts >= 3 * k + 1, f"{3 * k + 1} or more target events (target_len={k})"
     if target_counts:
         kept &= within(counts, target_counts)
-        rule += f", their number in {target_counts} (user_target_num_interval)"
+        rule += f", and a count of them in {target_counts} (user_target_num_interval)"
     if not kept.any():
         raise InputError(f"none of the {len(kept):,} users has {rule}; the most is {counts.max()}")
-    log.info(f"dropped {(~kept).sum():,} of {len(kept):,} users: each needs {rule}")
+    log.info(f"dropped {(~kept).sum():,} of {len(kept):,} users, who do not have {rule}")
     sequences = sequences[kept]
     if hide_items:
         sequences = _without_other_events_on(sequences, _last_targets(sequences, 2 * k))
