@@ -152,3 +152,14 @@ def test_evidence_favors_what_is_like_the_history_and_ignores_its_padding():
 def test_evidence_favors_what_users_met_last():
     late, never_met, early = evidence_for([[4, 7, 2], [4, 8, 2]], [2, 3, 4])
     assert late > never_met == 0 > early
+
+
+@torch.no_grad()
+def test_reranking_adds_the_weighted_evidence(data_path):
+    model, _ = untrained("GCB", "shop", data_path, evidence_weight=0)
+    batch = model.interaction(histories_of([[1, 2]]))
+    without = model.full_sort_predict(batch)[0, 1:]
+    model.config["evidence_weight"] = 0.5
+    model.generator.evidence.forward = lambda seen, items, cosines: (items == 7).float()
+    gain = model.full_sort_predict(batch)[0, 1:] - without
+    assert_close(gain - gain[0], 0.5 * (torch.arange(1, 61) == 7), atol=1e-4, rtol=0)

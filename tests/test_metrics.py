@@ -68,6 +68,20 @@ def test_a_cycle_is_predicted_at_all_three_steps(model, settings):
     assert min(result.test["all"][f"step{step}_hr@1"] for step in (1, 2, 3)) > 0.9
 
 
+def test_coverage_is_the_share_of_items_in_anyones_top_10(trained):
+    coverage = trained("Popularity").coverage
+    assert coverage["all"] == pytest.approx(10 / 60)
+    assert coverage["unseen"] > coverage["all"]
+
+
+@pytest.mark.parametrize(("repeats", "better"), [(True, "all"), (False, "unseen")])
+def test_the_ranking_that_is_better_on_validation_is_chosen(repeats, better):
+    rng = np.random.default_rng(0)
+    sequences = [rng.choice(8, 8, replace=repeats) for _ in range(40)]
+    write_dataset("dataset", "d", events_of(sequences))
+    assert run("Recency", "d").choices["ranking"] == better
+
+
 def test_holms_correction():
     assert holm(np.array([0.04, 0.01, 0.03, 0.9])) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 

@@ -44,7 +44,15 @@ def test_a_behavior_is_the_same_however_its_accent_is_encoded(target):
 
 def test_equal_times_keep_file_order():
     items = [f"i{n}" for n in np.random.default_rng(0).permutation(200)]
-    assert sequences(HEADER + "".join(f"u\t{item}\t5\n" for item in items)) == {"u": items}
+    rows = "".join(f"u\t{item}\t{n % 2}\n" for n, item in enumerate(items))
+    assert sequences(HEADER + rows) == {"u": items[::2] + items[1::2]}
+
+
+@pytest.mark.parametrize("load_col", [None, {"item": ["title", "sales_rank"]}])
+def test_numbers_are_never_item_text(load_col):
+    write_file(HEADER + "u\ta\t1\n")
+    write_file("item_id:token\ttitle:token\tsales_rank:float\na\tPan\t3\n", suffix="item")
+    assert list(load(load_col=load_col).item_text) == ["title"]
 
 
 def test_ids_stay_text():

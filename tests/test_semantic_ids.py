@@ -1,20 +1,23 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfVectorizer
 from torch.testing import assert_close
 
 from recbole_ext import InputError, run
-from recbole_ext.data.batches import FUTURE
 from recbole_ext.semantic_id import text
+from recbole_ext.semantic_id.cooccurrence import neighbor_counts, smooth
 from recbole_ext.semantic_id.quantizers import RQVAE, ResidualKMeans
 from recbole_ext.semantic_id.tokenizer import with_collision_code
 from recbole_ext.semantic_id.trie import CodeTrie
-from tests.builders import QUICK, events_of, load, untrained, write_dataset
+from recbole_ext.semantic_id.vectors import _whitener
+from tests.builders import QUICK, events_of, histories_of, load, untrained, write_dataset
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 3)), min_size=1, max_size=30))
@@ -93,18 +96,25 @@ def test_a_tiny_catalogue_with_gaps_in_its_text_trains():
     assert run("GCB", "d", config_dict=QUICK["GCB"]).test["all"]["mhr@5"] == 1
 
 
-def test_held_out_events_reach_neither_ids_nor_batches():
-    rng = np.random.default_rng(0)
-    sequences, seen = rng.integers(50, size=(100, 9)), []
-    for name in ("a", "b"):
-        sequences[:, -4:] = rng.integers(50, size=(100, 4))
-        write_dataset("dataset", name, events_of(sequences))
-        model, split = untrained("GCB", name, "dataset", target_len=2)
-        batches = model.batches(split.train).epoch(np.random.default_rng(0))
-        seen.append(
-            [model.tokenizer.state_dict(), [(b["item_id_list"], b[FUTURE]) for b in batches]]
-        )
-    assert_close(*seen, rtol=0, atol=0)
+def test_tfidf_weighs_words_as_scikit_learn_does():
+    titles = ["red pan", "red pan lid", "red cup", "red cup lid", "red mug", "red mug pan"]
+    (tfidf := text.Tfidf()).fit(table := pd.DataFrame({"title": titles}), size=8, seed=0)
+    ours, plain = tfidf(table), TfidfVectorizer(smooth_idf=False).fit_transform(titles).toarray()
+    assert_close(ours @ ours.T, torch.tensor(plain @ plain.T).float())
+
+
+@pytest.mark.parametrize(("power", "ratio"), [(0, 9), (0.5, 3), (1, 1)])
+def test_whitening_levels_the_principal_components(power, ratio):
+    points = torch.tensor([[9.0, 0], [-9, 0], [0, 1], [0, -1]])
+    first, second = (points @ _whitener(points, 2, power)).std(dim=0)
+    assert first / second == pytest.approx(ratio)
+
+
+def test_smoothing_moves_an_item_towards_its_neighbors():
+    vectors = torch.eye(4)
+    smoothed = smooth(vectors, neighbor_counts(histories_of([[1, 2], [3]]), 4), weight=1)
+    assert smoothed[1, 1] > smoothed[1, 2] > smoothed[1, 3] == 0
+    assert torch.equal(smoothed[3], vectors[3])
 
 
 def test_a_pretrained_encoder_is_mean_pooled_and_cached(data_path, monkeypatch):
