@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("\ninterrupted; a run goes on with --resume=true --output_dir=...", file=sys.stderr)
+        print("interrupted", file=sys.stderr)
         return 130
     return 0
 

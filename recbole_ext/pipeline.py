@@ -1,6 +1,7 @@
 """One run: data, training, evaluation, and the folder that holds what came of them."""
 
 import logging
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -77,11 +78,14 @@ def run_config(config: Config) -> Result:
         folder = _begin(config, run_log)
         fitter = Fitter(dataset, folder / run_folder.CHECKPOINTS)
         fitter.seconds["data"] = perf_counter() - started
-
-        fit = fitter.fit(config, split.train, split.valid)
-        with fitter.timing("evaluate"):
-            result = _evaluate(fit, dataset, split, folder)
-        _save_model(fit, fitter, split, result)
+        try:
+            fit = fitter.fit(config, split.train, split.valid)
+            with fitter.timing("evaluate"):
+                result = _evaluate(fit, dataset, split, folder)
+            _save_model(fit, fitter, split, result)
+        except (KeyboardInterrupt, OSError):
+            log.warning(f"to go on: --resume=true --output_dir={shlex.quote(str(folder))}")
+            raise
         fitter.seconds["total"] += perf_counter() - started
         result.seconds = {phase: round(seconds, 2) for phase, seconds in fitter.seconds.items()}
         if processes.is_leader():

@@ -177,14 +177,15 @@ def fill_the_disk(tensors, path, metadata):
     ],
 )
 def test_a_resumed_run_ends_like_an_unbroken_one(
-    quick, monkeypatch, model, dataset, write, failure
+    quick, monkeypatch, caplog, model, dataset, write, failure
 ):
     settings = {"epochs": 3, "eval_step": 3, "refit": True}
     whole = quick(model, dataset, **settings)
     fail_on_call(monkeypatch, storage, "save_file", write, failure)
     with pytest.raises((KeyboardInterrupt, OSError)):
-        quick(model, dataset, output_dir="out", **settings)
-    resumed = run(config_dict={"output_dir": "out", "resume": True})
+        quick(model, dataset, output_dir="my run", **settings)
+    assert "--resume=true --output_dir='my run'" in caplog.text
+    resumed = run(config_dict={"output_dir": "my run", "resume": True})
     assert (resumed.test, resumed.valid) == (whole.test, whole.valid)
     saved = (storage.load_tensors(r.output_dir / "model.safetensors")[0] for r in (whole, resumed))
     torch.testing.assert_close(*saved, rtol=0, atol=0)

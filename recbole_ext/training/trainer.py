@@ -97,6 +97,8 @@ class Trainer(RecBoleTrainer):
                     f", {config['valid_metric']} {epoch.valid_score:.4f} on {len(sample):,} users"
                 )
             log.info(line)
+            if number == 1 and (left := ((last_epoch or self.epochs) - 1) * epoch.seconds) > 120:
+                log.info(f"at this pace, the other epochs take {left / 60:,.0f} minutes")
             self._save_checkpoint()
             if callback_fn and epoch.valid_score is not None:
                 callback_fn(number, epoch.valid_score)
