@@ -8,7 +8,7 @@ import yaml
 from recbole_ext import InputError, benchmark, pipeline, run, tune
 from recbole_ext.cli import main
 from recbole_ext.comparison.suite import plan
-from recbole_ext.comparison.tuning import _read_space
+from recbole_ext.comparison.tuning import _holds, _read_space
 from recbole_ext.config.yaml_files import shipped
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.split import Split
@@ -104,8 +104,11 @@ def test_shipped_suites_are_valid(suite):
 
 
 @pytest.mark.parametrize("model", shipped("search"))
-def test_shipped_search_spaces_are_valid(model):
-    assert len(_read_space(None, pipeline.make_config(model, "d"))) > 1
+def test_shipped_search_spaces_hold_the_defaults(model):
+    space = _read_space(None, config := pipeline.make_config(model, "d"))
+    outside = {key for key, values in space.items() if not _holds(values, config[key])}
+    # Without weight decay, as by default, adamw is adam.
+    assert outside <= ({"learner"} if config["weight_decay"] == 0 else set())
 
 
 def test_tuning_resumes_never_sees_test_data_and_writes_usable_yaml(data_path, fits, monkeypatch):
