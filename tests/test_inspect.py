@@ -70,3 +70,12 @@ def test_clusters_and_collisions_are_counted():
         (2, 0),
     ]
     assert table.purity() == (0.8, 0.4)
+
+
+def test_rare_categories_count_apart_and_the_richest_column_names_the_items():
+    rows = "".join(f"i{n}\t{n // 20} {n}\tNational\tc{n // 2}\tthing {n}\n" for n in range(40))
+    Path("ids.tsv").write_text("item_id\tsemantic_id\tbrand\tcategory\ttext\n" + rows)
+    table = CodeTable(Path("ids.tsv"), None)
+    assert table.purity() == (0.1, 0.05)
+    assert len(table.legend) == 12
+    assert table.titles["i7"] == "thing 7"

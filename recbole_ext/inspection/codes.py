@@ -38,15 +38,19 @@ class CodeTable:
                 f"the items have no column {category}; they have {', '.join(columns) or 'none'}"
             )
         self.category_column = category or next(filter(_CATEGORY_NAMES.search, columns), None)
-        named = [name for name in columns if re.search("title|name", name, re.IGNORECASE)]
-        self.titles = (
-            self.items[(named or columns)[0]].map(html.unescape)
-            if columns
-            else pd.Series(dtype=str)
-        )
-        self.categories = self._categories()
+        self.titles, self._labels = self._titles(), self._category_labels()
+        common = self._labels[self._labels != OTHER].value_counts().index[:_MOST_CATEGORIES]
+        self.categories = self._labels.where(self._labels.isin(common), OTHER)
 
-    def _categories(self) -> pd.Series:
+    def _titles(self) -> pd.Series:
+        """The column that is named as one, or else that with the most distinct text."""
+        if self.items.columns.empty:
+            return pd.Series(dtype=str)
+        named = [name for name in self.items if re.search("title|name", name, re.IGNORECASE)]
+        best = max(named or self.items, key=lambda name: sum(map(len, self.items[name].unique())))
+        return self.items[best].map(html.unescape)
+
+    def _category_labels(self) -> pd.Series:
         """One label an item: the first level of its category path that divides the catalogue."""
         if not self.category_column:
             return pd.Series(dtype=str)
@@ -57,8 +61,7 @@ class CodeTable:
             )
             if labels.value_counts(normalize=True).iloc[0] < 0.5:
                 break
-        common = labels[labels != OTHER].value_counts().index[:_MOST_CATEGORIES]
-        return labels.where(labels.isin(common), OTHER)
+        return labels
 
     @property
     def legend(self) -> list[str]:
@@ -83,8 +86,9 @@ class CodeTable:
 
     def purity(self) -> tuple[float, float]:
         """The share of items in their first cluster's main category, and in the catalogue's."""
-        counts = pd.crosstab(self.codes[0], self.categories)
-        return counts.max(axis=1).sum() / len(self.codes), counts.sum().max() / len(self.codes)
+        counts = self._labels.groupby(self.codes[0]).value_counts()
+        within = counts.groupby(level=0).max().sum() / len(self.codes)
+        return within, self._labels.value_counts(normalize=True).max()
 
     def levels(self) -> list[dict[str, float]]:
         rows = []
