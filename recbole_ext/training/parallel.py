@@ -1,5 +1,7 @@
 """One batch's loss, with its rows dealt out among the processes."""
 
+import warnings
+
 import torch
 import torch.distributed as dist
 from recbole.data.interaction import Interaction
@@ -37,9 +39,12 @@ def parallel_loss(model: TrainedRecommender) -> nn.Module:
         torch.cuda.set_device(model.device)
     # NCCL cannot reduce sparse gradients, so those stay with gloo.
     use_nccl = model.device.type == "cuda" and not sparse_parameters(model)
-    return nn.parallel.DistributedDataParallel(
-        _OwnLoss(model),
-        process_group=dist.new_group(backend="nccl") if use_nccl else None,
-        broadcast_buffers=False,
-        find_unused_parameters=True,
-    )
+    with warnings.catch_warnings():
+        # Its successor, which older releases of torch lack, would still broadcast them once.
+        warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+        return nn.parallel.DistributedDataParallel(
+            _OwnLoss(model),
+            process_group=dist.new_group(backend="nccl") if use_nccl else None,
+            broadcast_buffers=False,
+            find_unused_parameters=True,
+        )
