@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from recbole_ext.hardware import repeatable
 from recbole_ext.model import softmax
 from recbole_ext.model.candidates import draw_candidates
 from recbole_ext.model.dropout import Dropout
@@ -89,3 +90,12 @@ def test_dropout_keeps_the_mean_and_follows_the_seed():
 def test_dot_products_are_a_matrix_product():
     queries, table = torch.randn(64, 16), torch.randn(50, 16)
     assert_close(dot_products(queries, table), queries @ table.T)
+
+
+def test_a_gpus_deterministic_mode_ends_with_its_step(monkeypatch):
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    with repeatable(torch.device("cuda")):
+        assert torch.are_deterministic_algorithms_enabled()
+        assert not torch.utils.deterministic.fill_uninitialized_memory
+    assert not torch.are_deterministic_algorithms_enabled()
+    assert torch.utils.deterministic.fill_uninitialized_memory

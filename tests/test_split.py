@@ -112,6 +112,8 @@ def test_behaviors_from_ratings():
     assert held_out_ids(dataset, dataset.build().test) == {"u": (list("012345"), ["6"])}
     with pytest.raises(InputError, match='line 9: rating "3" must lie in exactly one'):
         load(rating_behaviors={"low": "[1,2]", "like": "[4,5]"}, target_behavior="like")
+    decomposed = {"low": "[1,4)", "aime\u0301": "[4,5]"}
+    assert load(rating_behaviors=decomposed, target_behavior="aim\u00e9").target_behavior
 
 
 def test_a_wrong_target_behavior_lists_those_found():
