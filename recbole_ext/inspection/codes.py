@@ -86,7 +86,7 @@ class CodeTable:
 
     def purity(self) -> tuple[float, float]:
         """The share of items in their first cluster's main category, and in the catalogue's."""
-        counts = self._labels.groupby(self.codes[0]).value_counts()
+        counts = self._labels.groupby(self.codes[0].to_numpy()).value_counts()
         within = counts.groupby(level=0).max().sum() / len(self.codes)
         return within, self._labels.value_counts(normalize=True).max()
 

@@ -62,6 +62,8 @@ class Baseline(TrainedRecommender):
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         rows = len(interaction)
+        if self.ITEM_ID not in interaction:  # The CPR models look the target up even to rank.
+            interaction[self.ITEM_ID] = torch.zeros_like(interaction[self.ITEM_SEQ_LEN])
         if field := self.config["INVERSE_ITEM_SEQ"]:
             # SHAN trains on right-aligned histories, but ranks from whatever is in this field.
             interaction = self.transform(Interaction(dict(interaction.interaction)))
