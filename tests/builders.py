@@ -112,6 +112,10 @@ def untrained(model, name, data_path, **settings):
     return built.to(built.device).eval(), split
 
 
+def first_batch(model, split):
+    return next(model.batches(split.train).epoch(np.random.default_rng(0)))
+
+
 def histories_of(sequences):
     items = np.array([item for sequence in sequences for item in sequence], dtype=np.int32)
     ones, lengths = np.ones(len(items), dtype=np.int32), np.array([len(s) for s in sequences])

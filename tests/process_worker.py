@@ -4,7 +4,6 @@ import json
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from safetensors.torch import save_file
 
@@ -12,7 +11,7 @@ from recbole_ext import processes, run
 from recbole_ext.evaluation.evaluator import evaluate
 from recbole_ext.model import item_table
 from recbole_ext.training.parallel import parallel_loss
-from tests.builders import QUICK, untrained
+from tests.builders import QUICK, first_batch, untrained
 
 CASES = {
     "GCB": ("GCB", item_table.LARGE_CATALOGUE),
@@ -28,7 +27,7 @@ def gradients_and_metrics(case, data_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(item_table, "LARGE_CATALOGUE", large)
         model, split = untrained(name, "multi", data_path, target_len=2, eval_batch_size=16)
-    batch = next(model.batches(split.train).epoch(np.random.default_rng(0)))
+    batch = first_batch(model, split)
     loss = parallel_loss(model)
     gradients = {}
     for rows in (3, 1):

@@ -34,6 +34,13 @@ def test_each_of_recboles_models_runs_or_is_refused_with_the_reason(name, data_p
     assert first.equals(second)
 
 
+def stock_twin(model, data_path):
+    """RecBole's own class, with this model's weights."""
+    stock = model.config.model_class(model.config, load("shop", data_path=data_path)).eval()
+    stock.load_state_dict(model.stock.state_dict())
+    return stock
+
+
 def all_prefixes(model, split):
     batches = PrefixBatches(split.train, model.config, 1)
     return batches.rows(batches.examples)
@@ -54,8 +61,7 @@ def test_bert4rec_has_the_stock_loss_and_gradients_on_stock_masks(data_path):
     batch = MaskItemSequence(model.config)(
         load("shop", data_path=data_path), all_prefixes(model, split)
     )
-    stock = type(model.stock)(model.config, load("shop", data_path=data_path)).eval()
-    stock.load_state_dict(model.stock.state_dict())
+    stock = stock_twin(model, data_path)
     masked = batch["Mask_item_id_list"] == stock.mask_token
     fast = model.cloze_loss(batch["item_id_list"], batch["item_length"], masked)
     plain = stock.calculate_loss(batch)
@@ -66,8 +72,7 @@ def test_bert4rec_has_the_stock_loss_and_gradients_on_stock_masks(data_path):
 @pytest.mark.parametrize("joint_train", [False, True])
 def test_repeatnet_has_the_stock_loss_gradients_and_scores(data_path, joint_train):
     model, split = untrained("RepeatNet", "shop", data_path, joint_train=joint_train)
-    stock = model.config.model_class(model.config, load("shop", data_path=data_path)).eval()
-    stock.load_state_dict(model.stock.state_dict())
+    stock = stock_twin(model, data_path)
     assert type(model.stock).forward is not type(stock).forward
     batch = all_prefixes(model, split)[:100]
     fast, plain = model.calculate_loss(batch), stock.calculate_loss(batch)

@@ -106,6 +106,7 @@ def test_shipped_suites_are_valid(suite):
 @pytest.mark.parametrize("model", shipped("search"))
 def test_shipped_search_spaces_hold_the_defaults(model):
     space = _read_space(None, config := pipeline.make_config(model, "d"))
+    assert len(space) > 1
     outside = {key for key, values in space.items() if not _holds(values, config[key])}
     # Without weight decay, as by default, adamw is adam.
     assert outside <= ({"learner"} if config["weight_decay"] == 0 else set())

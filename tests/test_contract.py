@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from recbole_ext import Recommender
 from recbole_ext.evaluation.evaluator import evaluate
 from recbole_ext.model.base import TrainedRecommender, ranked_batches
-from tests.builders import TINY_T5, gradients, load, untrained
+from tests.builders import TINY_T5, first_batch, gradients, load, untrained
 
 MODELS = [
     ("GCB", {}),
@@ -106,7 +106,7 @@ def test_recboles_predict_agrees_with_full_sort_predict(built):
 def test_every_parameter_gets_a_gradient(built):
     model, split = built
     assert isinstance(model, TrainedRecommender)
-    batch = next(model.batches(split.train).epoch(np.random.default_rng(0)))
+    batch = first_batch(model, split)
     found = gradients(model, model.train().calculate_loss(batch))
     wanted = [
         name

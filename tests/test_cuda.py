@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from recbole_ext import Recommender
 from recbole_ext.model import item_table
-from tests.builders import TINY_T5, gradients, untrained
+from tests.builders import TINY_T5, first_batch, gradients, untrained
 from tests.test_contract import MODELS, lists
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -38,7 +38,7 @@ def test_a_gpu_ranks_as_the_cpu_does(twins):
 @pytest.mark.parametrize(("name", "settings"), MODELS[:7])  # Those whose loss draws nothing.
 def test_a_gpu_has_the_gradients_of_the_cpu(twins):
     *models, split = twins
-    batch = next(models[0].batches(split.train).epoch(np.random.default_rng(0)))
+    batch = first_batch(models[0], split)
     found = [gradients(m, m.calculate_loss(batch.to(m.device))) for m in models]
     assert_close(*({key: grad.to_dense() for key, grad in side.items()} for side in found), **CLOSE)
 

@@ -1,6 +1,5 @@
 """What switches on by the catalogue's size, with the sizes lowered to fit tiny data."""
 
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -12,7 +11,7 @@ from recbole_ext.model.ranking import ItemFilter
 from recbole_ext.model.tdbsr import index
 from recbole_ext.model.tdbsr import model as tdbsr
 from recbole_ext.training.trainer import Trainer
-from tests.builders import QUICK, untrained
+from tests.builders import QUICK, first_batch, untrained
 
 
 @pytest.fixture
@@ -27,7 +26,7 @@ def test_a_step_moves_only_the_rows_that_it_scored(large, data_path, name):
     model, split = untrained(name, "shop", data_path, negatives=2, train_batch_size=2)
     tables = item_table.sparse_parameters(model)
     before = [table.detach().clone() for table in tables]
-    batch = next(model.batches(split.train).epoch(np.random.default_rng(0)))
+    batch = first_batch(model, split)
     Trainer(model.config, model.train()).step(batch, 0.01)
     in_batch = torch.cat([batch["item_id_list"].flatten(), batch["future_items"].flatten()])
     moved = [int((new != old).any(dim=1).sum()) for new, old in zip(tables, before, strict=True)]

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from recbole_ext import InputError
 from recbole_ext.data.batches import FUTURE
 from recbole_ext.model.gcb.t5 import END
-from tests.builders import TINY_T5, gradients, no_filter, untrained
+from tests.builders import TINY_T5, first_batch, gradients, no_filter, untrained
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def test_loss_logits_and_gradients_equal_transformers(data_path, training):
     model, split = untrained(
         "GCB", "shop", data_path, target_len=2, hidden_dropout_prob=0, **TINY_T5
     )
-    batch = next(model.train(training).batches(split.train).epoch(np.random.default_rng(0)))
+    batch = first_batch(model.train(training), split)
     generator = model.generator
     inputs = generator.tokens(batch["item_id_list"], model.tokenizer)
     labels = generator.labels(batch[FUTURE], model.tokenizer)

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -7,11 +6,7 @@ from recbole_ext import InputError, run
 from recbole_ext.model.tdbsr import diversity
 from recbole_ext.model.tdbsr import model as tdbsr
 from tests import literal_tdbsr
-from tests.builders import QUICK, gradients, untrained
-
-
-def first_batch(model, split):
-    return next(model.batches(split.train).epoch(np.random.default_rng(0)))
+from tests.builders import QUICK, first_batch, gradients, untrained
 
 
 @pytest.mark.parametrize("threshold", [0.2, -1, 1], ids=["both", "no diversity", "no trend"])
