@@ -7,7 +7,7 @@ run: .venv/.installed
 	$(BIN)/python run_recbole_ext.py --model=GCB --dataset=ml-100k
 
 test: .venv/.installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

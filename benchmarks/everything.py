@@ -25,12 +25,12 @@ from timing import endless, per_second
 from recbole_ext import Recommender
 from recbole_ext.data.batches import FUTURE
 from recbole_ext.data.dataset import EventDataset
-from recbole_ext.data.split import HeldOut
+from recbole_ext.data.splits.base import Queries
 from recbole_ext.evaluation.evaluator import evaluate
-from recbole_ext.hardware import tune_memory
 from recbole_ext.model.registry import build_model
-from recbole_ext.pipeline import make_config
-from recbole_ext.saved_model import SavedModel
+from recbole_ext.runs.pipeline import make_settings
+from recbole_ext.runs.saved_model import SavedModel
+from recbole_ext.system.hardware import tune_memory
 from recbole_ext.training.trainer import Trainer
 
 CORE = {"user_inter_num_interval": "[5,inf)", "item_inter_num_interval": "[5,inf)"}
@@ -67,7 +67,7 @@ class Job:
 
     def config(self, model, **settings):
         quiet = {"data_path": self.root, "show_progress": False}
-        return make_config(model, NAME, config_dict=quiet | settings)
+        return make_settings(model, NAME, config_dict=quiet | settings)
 
     def reading(self, phase, read):
         before, started = mebibytes("VmRSS"), perf_counter()
@@ -118,7 +118,7 @@ def train_and_serve(job, name, **settings):
         batches, trainer = model.batches(split.train), Trainer(config, model.train())
     job.rate(f"{name}: an epoch", steps(trainer, batches), batches.n_targets)
     with job.timing(f"{name}: the first list"):
-        evaluate(model, split.valid.sample(1))
+        evaluate(alone(model), split.valid.sample(1))
     job.rate(f"{name}: evaluating", evaluations(model, split.valid), len(split.valid))
     with job.timing(f"{name}: save and load"):
         saved(model, dataset).save(folder := job.root / name)
@@ -146,10 +146,12 @@ def steps(trainer, batches):
         yield int(batch[FUTURE].count_nonzero())
 
 
-def evaluations(model, held_out, size=1000):
-    for start in itertools.cycle(range(0, len(held_out), size)):
+def evaluations(model, queries, size=1000):
+    for start in itertools.cycle(range(0, len(queries), size)):
         rows = slice(start, start + size)
-        yield len(evaluate(model, HeldOut(held_out.histories[rows], held_out.targets[rows])).ranks)
+        yield len(
+            evaluate(alone(model), Queries(queries.histories[rows], queries.targets[rows])).ranks
+        )
 
 
 def saved(model, dataset):

@@ -7,7 +7,7 @@ from timing import options
 
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.evaluation.evaluator import evaluate
-from recbole_ext.pipeline import make_config
+from recbole_ext.runs.pipeline import make_settings
 from recbole_ext.training.fitting import Fitter
 
 SHARED = {"target_len": 2, "epochs": 10, "eval_step": 0, "show_progress": False}
@@ -21,21 +21,21 @@ VARIANTS = {
 CHAIN_USERS = 1000
 
 
-def scored(model, held_out, **settings):
+def scored(model, queries, **settings):
     """HR@10 / NDCG@10 and users a second, with these ranking settings."""
     live = model.config.final_config_dict
     before, started = {key: live[key] for key in settings}, perf_counter()
     live.update(settings)
-    metrics = evaluate(model, held_out).metrics
+    metrics = evaluate(alone(model), queries).metrics
     live.update(before)
-    rate = len(held_out) / (perf_counter() - started)
+    rate = len(queries) / (perf_counter() - started)
     return f"{metrics['mhr@10']:.4f} / {metrics['mndcg@10']:.4f}", f"{rate:,.0f}"
 
 
 def rows(arguments):
     for name, settings in VARIANTS.items():
         settings = SHARED | settings | {"data_path": arguments.data_path}
-        dataset = EventDataset(make_config("GCB", arguments.dataset, config_dict=settings))
+        dataset = EventDataset(make_settings("GCB", arguments.dataset, config_dict=settings))
         split = dataset.build()
         fit = Fitter(dataset).fit(dataset.config, split.train, split.valid.sample(2000))
         last, (full, users) = fit.training.epochs[-1], scored(fit.model, split.valid)

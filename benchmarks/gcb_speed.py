@@ -45,9 +45,9 @@ def t5_decoding(t5, tokens, split, config, users=8):
         yield users
 
 
-def our_evaluation(model, held_out):
+def our_evaluation(model, queries):
     while True:
-        yield len(evaluate(model, held_out).ranks)
+        yield len(evaluate(alone(model), queries).ranks)
 
 
 if __name__ == "__main__":

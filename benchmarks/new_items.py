@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from recbole_ext import Recommender, run
-from recbole_ext.data.download import find_dataset
-from recbole_ext.pipeline import make_config
+from recbole_ext.data.sources.download import find_dataset
+from recbole_ext.runs.pipeline import make_settings
 
 TEXT = {"sep": "\t", "dtype": str, "keep_default_na": False}
 
@@ -33,8 +33,8 @@ def main():
     parser.add_argument("--output_dir", help="keep the reduced run here")
     arguments = parser.parse_args()
     full = arguments.full_run
-    config = make_config(None, None, [full / "config.yaml"])
-    source, name = find_dataset(config), config["dataset"]
+    config = make_settings(None, None, [full / "config.yaml"])
+    source, name = find_dataset(config), config.dataset
     catalogue = sorted(Recommender.load(full).items)
     new = np.random.default_rng(0).choice(catalogue, len(catalogue) // 20, replace=False)
     histories = full / "test_histories.inter"

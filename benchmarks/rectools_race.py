@@ -18,14 +18,14 @@ import pandas as pd
 
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.evaluation.evaluator import evaluate
-from recbole_ext.hardware import tune_memory
-from recbole_ext.pipeline import make_config
+from recbole_ext.runs.pipeline import make_settings
+from recbole_ext.system.hardware import tune_memory
 from recbole_ext.training.fitting import Fitter
 
 
 def read(arguments, **settings):
     settings |= {"data_path": arguments.data_path, "text_encoder": None, "show_progress": False}
-    dataset = EventDataset(make_config("GCB", arguments.dataset, config_dict=settings))
+    dataset = EventDataset(make_settings("GCB", arguments.dataset, config_dict=settings))
     return dataset, dataset.build()
 
 
@@ -47,7 +47,9 @@ def our_run(arguments, epochs):
     dataset, split = read(arguments, epochs=epochs, eval_step=0)
     sample = split.valid.sample(2000)
     model = Fitter(dataset).fit(dataset.config, split.train, sample).model
-    return perf_counter() - started, evaluate(model, split.valid, "unseen").metrics["mndcg@10"]
+    return perf_counter() - started, evaluate(alone(model), split.valid, "unseen").metrics[
+        "mndcg@10"
+    ]
 
 
 def main():

@@ -23,7 +23,7 @@ NAME = "ml-ranks"
 
 def ours(stock_python):
     from recbole_ext import run
-    from recbole_ext.config.config import RECBOLE
+    from recbole_ext.recbole.config import RECBOLE
 
     events = pd.read_csv(RECBOLE / "dataset_example/ml-100k/ml-100k.inter", sep="\t")
     events["timestamp:float"] = events["timestamp:float"].rank(method="first")
@@ -70,7 +70,7 @@ def theirs(name):
         rows = torch.tensor(pd.Index(["[PAD]", *ids]).get_indexer(dataset.field2id_token[field]))
         weights |= {key: table[rows] for key, table in weights.items() if len(table) == len(rows)}
     model.load_state_dict(weights)
-    trainer = Trainer(config, model.to(config["device"]))
+    trainer = Trainer(config, model.to(config.device))
     parts = {"valid": valid, "test": test}
     print(json.dumps({part: trainer.evaluate(data, False) for part, data in parts.items()}))
 

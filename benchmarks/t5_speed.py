@@ -8,7 +8,7 @@ from timing import options, our_steps, per_second, prepared, report
 if __name__ == "__main__":
     arguments = options(__doc__, "amazon-beauty")
     model, _, split = prepared("GCB", arguments, preset="paper")
-    t5, seconds = copy.deepcopy(model.generator.lean.t5), arguments.seconds
+    t5, seconds = copy.deepcopy(model.lean.t5), arguments.seconds
     plain = t5, token_table(model), split, model.config
     ours = per_second(our_evaluation(model, split.valid.sample(100)), seconds)
     report("GCB (paper), users at 100 beams", ours, per_second(t5_decoding(*plain), seconds))

@@ -13,9 +13,9 @@ import torch
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from recbole_ext.data.dataset import EventDataset
-from recbole_ext.hardware import tune_memory
 from recbole_ext.model.registry import build_model
-from recbole_ext.pipeline import make_config
+from recbole_ext.runs.pipeline import make_settings
+from recbole_ext.system.hardware import tune_memory
 from recbole_ext.training.trainer import Trainer
 
 
@@ -33,7 +33,7 @@ def options(description, dataset):
 def prepared(name, arguments, **settings):
     """A model ready to train, its dataset and the split."""
     settings |= {"data_path": arguments.data_path, "show_progress": False}
-    dataset = EventDataset(make_config(name, arguments.dataset, config_dict=settings))
+    dataset = EventDataset(make_settings(name, arguments.dataset, config_dict=settings))
     split, model = dataset.build(), build_model(dataset.config, dataset)
     model.prepare(dataset, split.train)
     return model.to(model.device), dataset, split
@@ -57,7 +57,7 @@ def our_steps(model, split, count):
     """Our trainer's steps, with the making of each batch. `count` gives a batch's targets."""
     trainer = Trainer(model.config, model.train())
     for batch in endless(model.batches(split.train)):
-        trainer.step(batch, model.config["learning_rate"])
+        trainer.step(batch, model.settings.learning_rate)
         yield count(batch)
 
 

@@ -4,23 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from recbole_ext.errors import InputError
+from recbole_ext.system.process_tuning import tune_process
 
 if TYPE_CHECKING:
-    from recbole_ext.comparison.benchmark import benchmark
-    from recbole_ext.comparison.tuning import tune
-    from recbole_ext.pipeline import run
-    from recbole_ext.recommender import Recommender
-    from recbole_ext.result import Result
+    from recbole_ext.reports.benchmark import benchmark
+    from recbole_ext.reports.tuning import tune
+    from recbole_ext.runs.pipeline import run
+    from recbole_ext.runs.result import Result
+    from recbole_ext.serving.recommender import Recommender
 
-__all__ = ["InputError", "Recommender", "Result", "benchmark", "run", "tune"]
+__all__ = ["InputError", "Recommender", "Result", "benchmark", "run", "tune", "tune_process"]
 
 # Imported on first use, so that `--help` and `convert` do not wait for torch.
 _HOMES = {
-    "run": "pipeline",
-    "Recommender": "recommender",
-    "Result": "result",
-    "benchmark": "comparison.benchmark",
-    "tune": "comparison.tuning",
+    "run": "runs.pipeline",
+    "Recommender": "serving.recommender",
+    "Result": "runs.result",
+    "benchmark": "reports.benchmark",
+    "tune": "reports.tuning",
 }
 
 

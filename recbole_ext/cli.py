@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from recbole_ext import logs
 from recbole_ext.errors import InputError, did_you_mean
+from recbole_ext.system import logs
+from recbole_ext.system.process_tuning import tune_process
 
 _SETTINGS_HELP = "Any setting can follow as --key=value; docs/runs.md says where they are listed."
 
@@ -26,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if name not in _COMMANDS:
             raise InputError(f"there is no command {name}{did_you_mean(name, _COMMANDS)}")
         command = _COMMANDS[name]
+        tune_process()
         program = os.path.basename(sys.argv[0]) + ("" if name == "train" else f" {name}")
         command(_Parser(program, description=command.__doc__, allow_abbrev=False), arguments)
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
@@ -77,8 +79,8 @@ def _train(parser: _Parser, arguments: list[str]) -> None:
     parser.epilog = f"Other commands, each with its own --help: {', '.join(list(_COMMANDS)[1:])}."
     _add_model_and_dataset(parser)
     options, files, settings = _with_settings(parser, arguments)
-    from recbole_ext.pipeline import run
-    from recbole_ext.processes import is_leader
+    from recbole_ext.runs.pipeline import run
+    from recbole_ext.system.processes import is_leader
 
     result = run(options.model, options.dataset, files, settings)
     if is_leader():
@@ -92,7 +94,7 @@ def _benchmark(parser: _Parser, arguments: list[str]) -> None:
     for name, example in (("dataset", "jd,ml-100k"), ("target_len", "1,2,3"), ("seeds", "1,2,3")):
         parser.add_argument(f"--{name}", help=f"one or more, as {example}")
     options, files, settings = _with_settings(parser, arguments)
-    from recbole_ext.comparison.benchmark import benchmark
+    from recbole_ext.reports.benchmark import benchmark
 
     axes = {key: getattr(options, key) for key in ("models", "dataset", "target_len", "seeds")}
     found = benchmark(options.suite, files, settings | {k: v for k, v in axes.items() if v})
@@ -107,7 +109,7 @@ def _tune(parser: _Parser, arguments: list[str]) -> None:
     parser.add_argument("--trials", type=int, default=20, help="earlier ones count (default: 20)")
     parser.add_argument("--space", help="a YAML search space, in place of the model's own")
     options, files, settings = _with_settings(parser, arguments)
-    from recbole_ext.comparison.tuning import tune
+    from recbole_ext.reports.tuning import tune
 
     print(tune(options.model, options.dataset, options.trials, options.space, files, settings))
 
@@ -131,7 +133,7 @@ def _recommend(parser: _Parser, arguments: list[str]) -> None:
     parser.add_argument("--encoding", default="utf-8", help="of the files that are read")
     parser.add_argument("--use_gpu", default="true", help="true or false")
     options = parser.parse_args(arguments)
-    from recbole_ext.recommend_files import recommend_files
+    from recbole_ext.serving.recommend_files import recommend_files
 
     with logs.to_stderr():
         recommend_files(**vars(options))
@@ -164,14 +166,14 @@ def _convert(parser: _Parser, arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     if Path(options.name).name != options.name or options.name in ("", ".."):
         parser.error("--name is a plain name; --data_path says where its folder goes")
-    from recbole_ext.config.schema import typed
-    from recbole_ext.conversion.convert import Converter
+    from recbole_ext.data.sources.convert import Converter
+    from recbole_ext.settings.types import convert
 
     columns = {role: getattr(options, role) for role in roles if getattr(options, role)}
     converter = Converter(columns, options.time_format, options.separator, options.encoding)
     text = [name.strip() for name in options.item_columns.split(",") if name.strip()]
     folder = options.data_path.expanduser() / options.name
-    overwrite = typed("overwrite", options.overwrite)
+    overwrite = convert("overwrite", options.overwrite, bool)
     print(
         converter.convert(options.events, folder, options.items, options.item_key, text, overwrite)
     )
@@ -185,7 +187,7 @@ def _inspect(parser: _Parser, arguments: list[str]) -> None:
         "--category", metavar="COLUMN", help="the item column that names categories"
     )
     options = parser.parse_args(arguments)
-    from recbole_ext.inspection.report import write_report
+    from recbole_ext.reports.report import write_report
 
     print(write_report(options.model_dir, options.output, options.category))
 

@@ -4,10 +4,12 @@ from recbole_ext.errors import InputError
 
 FIELD_BYTES = 1 << 20
 HISTORY_EVENTS = 1_000_000
+COUNTED_EVENTS = 10_000  # Of a longer history, the rules and the ranker count only the latest.
 WINDOW = 1024
 STEPS = 32
 BEAMS = 10_000
 TOPK = 1000
+TRAJECTORIES = 100
 TRIALS = 100_000
 
 

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from recbole_ext.data.dataset import EventDataset
+from recbole_ext.data.dataset import Dataset
 from recbole_ext.data.histories import Histories
-from recbole_ext.model.ranking import ItemFilter
-from recbole_ext.model.registry import build_model
-from recbole_ext.pipeline import make_config
+from recbole_ext.data.splits import load_split
+from recbole_ext.model.lists import ItemFilter
+from recbole_ext.ranking.stages import Stages
+from recbole_ext.runs.pipeline import make_settings
 
 QUICK = {
     "GCB": {
@@ -30,6 +31,9 @@ QUICK = {
     },
     "Popularity": {},
     "Recency": {},
+    "Trending": {},
+    "BuyAgain": {},
+    "SequentialRules": {},
 }
 for name in ("SASRec", "BERT4Rec", "FPMC", "GRU4Rec"):
     QUICK[name] = {"epochs": 2, "train_batch_size": 256}
@@ -85,31 +89,56 @@ def write_file(text, name="d", suffix="inter"):
     return path
 
 
-def load(name="d", model="Popularity", **settings):
+def settings_of(name="d", model="Popularity", **settings):
     """For the CPU. Whole runs take a GPU if there is one, and `test_cuda.py` compares the two."""
-    return EventDataset(make_config(model, name, config_dict={"use_gpu": False} | settings))
+    return make_settings(model, name, config_dict={"use_gpu": False} | settings)
 
 
-def as_ids(dataset, histories):
+def load_events(name="d", **settings):
+    """The catalogue and every user's sequence, filtered but not split."""
+    return Dataset(settings_of(name, **settings)).read_filtered()
+
+
+def load(name="d", **settings):
+    return load_events(name, **settings)[0]
+
+
+def split_of(name="d", model="Popularity", **settings):
+    return load_split(settings_of(name, model, **settings))
+
+
+def as_ids(catalogue, histories):
     """Each user's items, as written in the file."""
     return {
-        dataset.users.tokens[user]: list(dataset.items.tokens[histories.items[start:end]])
+        catalogue.users.tokens[user]: list(catalogue.items.tokens[histories.items[start:end]])
         for user, start, end in zip(histories.users, histories.starts, histories.ends, strict=True)
     }
 
 
 def untrained(model, name, data_path, **settings):
     """A prepared model with random weights, in evaluation mode, and its split."""
-    dataset = load(name, model, **{"data_path": data_path} | QUICK.get(model, {}) | settings)
-    split = dataset.build()
+    settings = settings_of(
+        name, model, **{"data_path": data_path} | QUICK.get(model, {}) | settings
+    )
+    split = load_split(settings)
     torch.manual_seed(0)
-    built = build_model(dataset.config, dataset)
-    built.prepare(dataset, split.train)
+    built = settings.model_class(settings, split.catalogue, {})
+    built.prepare(*split.before_valid)
     with torch.no_grad():  # Weights that start at zero would hide mistakes.
         for parameter in built.parameters():
             if parameter.requires_grad:
                 parameter += 0.05 * torch.randn_like(parameter)
     return built.to(built.device).eval(), split
+
+
+def alone(model):
+    """The model without a second stage."""
+    return Stages(model, torch.ones(model.n_items))
+
+
+def change(model, **settings):
+    """Change settings that need no new layers."""
+    model.settings = model.settings.replace(**settings)
 
 
 def first_batch(model, split):
@@ -119,11 +148,16 @@ def first_batch(model, split):
 def histories_of(sequences):
     items = np.array([item for sequence in sequences for item in sequence], dtype=np.int32)
     ones, lengths = np.ones(len(items), dtype=np.int32), np.array([len(s) for s in sequences])
-    return Histories.from_lengths(items, ones, ones > 0, np.arange(1, len(sequences) + 1), lengths)
+    columns = {
+        "behaviors": ones,
+        "is_target": ones > 0,
+        "times": np.arange(len(items), dtype=float),
+    }
+    return Histories.from_lengths(np.arange(1, len(sequences) + 1), lengths, items=items, **columns)
 
 
 def no_filter():
-    return ItemFilter(None, torch.zeros(0).long(), torch.zeros(0).long())
+    return ItemFilter.nothing()
 
 
 def gradients(model, loss):

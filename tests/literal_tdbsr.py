@@ -24,7 +24,7 @@ def mixer(blocks, x, present):
 
 
 def probabilities(model, interaction):
-    config, length = model.config, model.max_seq_length
+    config, length = model.settings, model.max_seq_length
     sizes = interaction["item_length"].tolist()
     item_rows, behavior_rows = (
         [row[:size] for row, size in zip(interaction[name].tolist(), sizes, strict=True)]
@@ -36,12 +36,12 @@ def probabilities(model, interaction):
     v = table[items]
 
     # Eq. 3, with a straight-through threshold
-    f = config["recent_items"]
+    f = config.recent_items
     proxy = (v @ model.mask.transform.T * real[..., None])[:, -f:].sum(1) / real[:, -f:].sum(
         1, True
     )
     r = F.cosine_similarity(v, proxy[:, None], dim=2)
-    trend, diverse = real & (r > config["trend_threshold"]), real & (r <= config["trend_threshold"])
+    trend, diverse = real & (r > config.trend_threshold), real & (r <= config.trend_threshold)
     m = (trend + r - r.detach())[..., None]
     c = model.behaviors[behaviors] + model.transitions[behaviors * len(model.behaviors) + following]
     x = torch.cat([c, v], dim=2)
@@ -51,7 +51,7 @@ def probabilities(model, interaction):
     alpha = (mixed @ model.trend.attention.weight[0]).masked_fill(~trend, -1e9).softmax(
         dim=1
     ) * trend
-    e_g = F.dropout((alpha[..., None] * mixed).sum(dim=1), config["dropout_prob"], model.training)
+    e_g = F.dropout((alpha[..., None] * mixed).sum(dim=1), config.dropout_prob, model.training)
 
     # ABIP: Eq. 11
     terminals, present = [], []
@@ -60,7 +60,7 @@ def probabilities(model, interaction):
             [i for i, b in zip(*row, strict=True) if b == kind]
             for row in zip(item_rows, behavior_rows, strict=True)
         ]
-        latest = last_aligned(own, config["intent_length"])
+        latest = last_aligned(own, config.intent_length)
         h = torch.cat([model.behaviors[kind].expand(*latest.shape, -1), table[latest]], dim=2)
         present.append(latest[:, -1:] > 0)
         terminals.append(mixer(model.intent.mixer, h, latest > 0)[:, -1] * present[-1])
@@ -75,7 +75,7 @@ def probabilities(model, interaction):
     y_diversity = scores.masked_fill(~diverse[..., None], -1e9).amax(dim=1) * diverse.any(1, True)
 
     # Eq. 17, over the real items
-    weight = config["trend_weight"]
+    weight = config.trend_weight
     return F.pad((weight * y_trend + (1 - weight) * y_diversity)[:, 1:].softmax(dim=1), (1, 0))
 
 

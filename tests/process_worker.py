@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 from safetensors.torch import save_file
 
-from recbole_ext import processes, run
+from recbole_ext import run
 from recbole_ext.evaluation.evaluator import evaluate
-from recbole_ext.model import item_table
+from recbole_ext.model.layers import item_table
+from recbole_ext.system import processes
 from recbole_ext.training.parallel import parallel_loss
-from tests.builders import QUICK, first_batch, untrained
+from tests.builders import QUICK, alone, first_batch, untrained
 
 CASES = {
     "GCB": ("GCB", item_table.LARGE_CATALOGUE),
@@ -36,7 +37,7 @@ def gradients_and_metrics(case, data_path):
         for key, parameter in model.named_parameters():
             if parameter.grad is not None:
                 gradients[f"{rows}/{key}"] = parameter.grad.to_dense().clone()
-    found = evaluate(model, split.test, "unseen")
+    found = evaluate(alone(model), split.test, "unseen")
     return gradients, found.metrics | {"coverage": found.coverage}
 
 

@@ -6,7 +6,7 @@ from unittest import mock
 from recbole.config import Config
 from recbole.data.dataset import SequentialDataset
 
-from recbole_ext.model.registry import stock
+from recbole_ext.recbole.registry import stock
 
 
 class StockConfig(Config):

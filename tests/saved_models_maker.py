@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from recbole_ext import Recommender, run
-from recbole_ext.storage import FORMAT_VERSION
+from recbole_ext.system.storage import FORMAT_VERSION
 from tests.builders import shop_events, write_dataset
 
 SAVED = Path(__file__).parent / "saved_models"

@@ -7,8 +7,9 @@ from torch.testing import assert_close
 
 from recbole_ext import InputError, Recommender, run
 from recbole_ext.data.batches import PrefixBatches
-from recbole_ext.model.registry import REFUSED, recbole_models
-from tests.builders import gradients, histories_of, load, no_filter, untrained
+from recbole_ext.recbole.registry import REFUSED, recbole_models
+from recbole_ext.recbole.views import DatasetView
+from tests.builders import change, gradients, histories_of, load, no_filter, untrained
 
 
 @pytest.mark.parametrize("name", sorted(recbole_models()))
@@ -34,15 +35,19 @@ def test_each_of_recboles_models_runs_or_is_refused_with_the_reason(name, data_p
     assert first.equals(second)
 
 
+def stock_dataset(model, data_path):
+    return DatasetView(model.config, load("shop", data_path=data_path))
+
+
 def stock_twin(model, data_path):
     """RecBole's own class, with this model's weights."""
-    stock = model.config.model_class(model.config, load("shop", data_path=data_path)).eval()
+    stock = model.settings.recbole_class(model.config, stock_dataset(model, data_path)).eval()
     stock.load_state_dict(model.stock.state_dict())
     return stock
 
 
 def all_prefixes(model, split):
-    batches = PrefixBatches(split.train, model.config, 1)
+    batches = PrefixBatches(split.train, model.settings, 1)
     return batches.rows(batches.examples)
 
 
@@ -59,7 +64,7 @@ def test_bert4rec_has_the_stock_loss_and_gradients_on_stock_masks(data_path):
     settings = {"MAX_ITEM_LIST_LENGTH": 10, "mask_ratio": 0.3, "ft_ratio": 0}
     model, split = untrained("BERT4Rec", "shop", data_path, **settings)
     batch = MaskItemSequence(model.config)(
-        load("shop", data_path=data_path), all_prefixes(model, split)
+        stock_dataset(model, data_path), all_prefixes(model, split)
     )
     stock = stock_twin(model, data_path)
     masked = batch["Mask_item_id_list"] == stock.mask_token
@@ -111,7 +116,7 @@ def test_feedback_appends_the_top_item_and_reuse_repeats_the_list(data_path):
     assert torch.equal(
         second, model.rank(histories_of([[1, 2, first[0]]]), 5, no_filter()).items[0, 0]
     )
-    model.config["multi_step"] = "reuse"
+    change(model, multi_step="reuse")
     assert torch.equal(model.rank(histories_of([[1, 2]]), 5, no_filter()).items[0, 1], first)
 
 

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -6,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recbole_ext.data.batches import FUTURE, PrefixBatches, WindowBatches
-from recbole_ext.pipeline import make_config
+from recbole_ext.runs.pipeline import make_settings
 from tests.builders import histories_of
 
 users = st.lists(st.lists(st.booleans(), min_size=1, max_size=25), max_size=5)
@@ -14,7 +13,7 @@ users = st.lists(st.lists(st.booleans(), min_size=1, max_size=25), max_size=5)
 
 @cache
 def config(window):
-    return make_config(
+    return make_settings(
         "GCB", "d", config_dict={"MAX_ITEM_LIST_LENGTH": window, "train_batch_size": 7}
     )
 
@@ -29,7 +28,7 @@ def numbered(flags):
         for index, item in enumerate(targets):
             if item > first:
                 examples[item] = (list(range(first, item)), [*targets[index:], 0][:2])
-    return replace(histories_of(sequences), is_target=np.concatenate(flags)), examples
+    return histories_of(sequences).with_columns(is_target=np.concatenate(flags)), examples
 
 
 @given(users, st.integers(1, 9))

@@ -7,10 +7,19 @@ from torch.testing import assert_close
 
 from recbole_ext import InputError, Recommender
 from recbole_ext.cli import main
-from recbole_ext.data.split import HeldOut
+from recbole_ext.data.splits.base import Queries
 from recbole_ext.evaluation.chains import evaluate_chains
-from recbole_ext.model.ranking import Chains, ItemFilter
-from tests.builders import TINY_T5, events_of, histories_of, no_filter, untrained, write_dataset
+from recbole_ext.model.lists import Chains, ItemFilter
+from recbole_ext.ranking.stages import Stages
+from tests.builders import (
+    TINY_T5,
+    alone,
+    events_of,
+    histories_of,
+    no_filter,
+    untrained,
+    write_dataset,
+)
 
 HISTORIES = [[1, 2, 3], [5]]
 
@@ -21,12 +30,10 @@ def tiny(**settings):
 
 
 def log_probability(model, history, chain):
-    if model.config["generator"] == "t5":
-        generator, batch = model.generator, model.interaction(histories_of([history]))
-        labels = generator.labels(torch.tensor([chain]), model.tokenizer)
-        logits = generator.logits(
-            batch["item_id_list"], batch["item_length"], labels, model.tokenizer
-        )
+    if model.settings.generator == "t5":
+        batch = model.interaction(histories_of([history]))
+        labels = model.labels(torch.tensor([chain]))
+        logits = model.logits(batch["item_id_list"], batch["item_length"], labels)
         return logits.log_softmax(dim=2).gather(2, labels[:, :, None])[0, :-1].sum()
     batch = model.interaction(histories_of([[*history, *chain[:step]] for step in range(3)]))
     return model.full_sort_predict(batch)[range(3), chain].sum()
@@ -40,7 +47,7 @@ def log_probability(model, history, chain):
 )
 def test_a_wide_search_equals_enumerating_every_chain(settings):
     model = tiny(**settings)
-    found = model.chains(histories_of(HISTORIES), 125, no_filter(), no_repeat=False)
+    found = alone(model).chains(histories_of(HISTORIES), 125, no_filter(), no_repeat=False)
     for history, chains, scores in zip(HISTORIES, *found, strict=True):
         assert sorted(map(tuple, chains.tolist())) == list(itertools.product(range(1, 6), repeat=3))
         assert (scores.diff() <= 0).all()
@@ -52,8 +59,8 @@ def test_a_wide_search_equals_enumerating_every_chain(settings):
 @pytest.mark.parametrize("settings", [{}, TINY_T5], ids=["steps", "t5"])
 def test_filters_and_no_repeat_hold_along_the_chain(settings):
     histories = histories_of(HISTORIES)
-    wanted = ItemFilter.of(histories, True, torch.arange(6) != 2, torch.device("cpu"))
-    found = tiny(**settings).chains(histories, 10, wanted, no_repeat=True).best(10)
+    wanted = ItemFilter.of(histories, True, torch.arange(6) != 2)
+    found = alone(tiny(**settings)).chains(histories, 10, wanted, no_repeat=True).best(10)
     assert not found.items[0].any()  # Only items 4 and 5 are left to it.
     assert sorted(map(tuple, found.items[1, :6].tolist())) == list(
         itertools.permutations([1, 3, 4])
@@ -74,9 +81,11 @@ def test_step_lists_are_the_distinct_items_of_the_chains_in_order():
 def test_chain_metrics(data_path, monkeypatch):
     model, _ = untrained("GCB", "shop", data_path, topk=[2, 10], target_len=2)
     monkeypatch.setattr(
-        model, "chains", lambda *_: Chains(*(t.repeat_interleave(2, 0) for t in CHAINS))
+        Stages, "chains", lambda *_: Chains(*(t.repeat_interleave(2, 0) for t in CHAINS))
     )
-    metrics = evaluate_chains(model, HeldOut(histories_of(HISTORIES), np.array([[2, 3], [3, 9]])))
+    metrics = evaluate_chains(
+        alone(model), Queries(histories_of(HISTORIES), np.array([[2, 3], [3, 9]]))
+    )
     assert [metrics[f"chain_{name}"] for name in ("exact@2", "exact@10", "recall@2", "mhr@2")] == [
         0,
         0.5,
@@ -94,13 +103,18 @@ def test_trajectories_through_python_and_the_command(trained, capsys):
     chains = found.groupby(["user_id", "rank", "source"]).agg(
         {"step": list, "item_id": "nunique", "score": "nunique"}
     )
-    assert chains.index.tolist() == [(0, 1, "model"), (0, 2, "model"), (1, 1, "popular")]
-    assert chains.to_numpy().tolist() == [[[1, 2, 3], 3, 1]] * 3
+    assert chains.index.tolist() == [
+        (0, 1, "model"),
+        (0, 2, "model"),
+        (1, 1, "popular"),
+        (1, 2, "popular"),
+    ]
+    assert chains.to_numpy().tolist() == [[[1, 2, 3], 3, 1]] * 4
     flags = [
         f"--model_dir={result.output_dir}",
         f"--histories={result.output_dir}/test_histories.inter",
     ]
     assert main(["recommend", *flags, "--trajectories", "--topk=2"]) == 0
     assert len(capsys.readouterr().out.splitlines()) == 1 + 80 * 2 * 3
-    with pytest.raises(InputError, match="only GCB"):
+    with pytest.raises(InputError, match="GCB does"):
         Recommender.load(trained("Popularity").output_dir).trajectories([["i1"]])

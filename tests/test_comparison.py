@@ -1,17 +1,19 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
 
-from recbole_ext import InputError, benchmark, pipeline, run, tune
+from recbole_ext import InputError, benchmark, run, tune
 from recbole_ext.cli import main
-from recbole_ext.comparison.suite import plan
-from recbole_ext.comparison.tuning import _holds, _read_space
-from recbole_ext.config.yaml_files import shipped
-from recbole_ext.data.dataset import EventDataset
-from recbole_ext.data.split import Split
+from recbole_ext.data.splits import load_split
+from recbole_ext.reports import tuning
+from recbole_ext.reports.suite import plan
+from recbole_ext.reports.tuning import _holds, _read_space
+from recbole_ext.runs import pipeline
+from recbole_ext.settings.yaml_files import shipped
 from recbole_ext.training.fitting import Fitter
 
 
@@ -68,7 +70,12 @@ def test_only_runs_with_the_same_settings_and_data_are_reused(data_path, fits):
     with open("dataset/shop/shop.inter", "a") as file:
         file.write("u1\ti1\t1e9\n")
     benchmark(config_dict={"models": "Popularity", "dataset": "shop"})
-    assert [config["model"] for config in fits] == ["Popularity", "FPMC", "FPMC", "Popularity"]
+    assert [config.model for config in fits if config.model != "Trending"] == [
+        "Popularity",
+        "FPMC",
+        "FPMC",
+        "Popularity",
+    ]
 
 
 def test_a_failed_run_does_not_sink_the_rest_and_names_stay_text(data_path):
@@ -105,25 +112,24 @@ def test_shipped_suites_are_valid(suite):
 
 @pytest.mark.parametrize("model", shipped("search"))
 def test_shipped_search_spaces_hold_the_defaults(model):
-    space = _read_space(None, config := pipeline.make_config(model, "d"))
+    space = _read_space(None, config := pipeline.make_settings(model, "d"))
     assert len(space) > 1
-    outside = {key for key, values in space.items() if not _holds(values, config[key])}
+    outside = {key for key, values in space.items() if not _holds(values, config.values()[key])}
     # Without weight decay, as by default, adamw is adam.
-    assert outside <= ({"learner"} if config["weight_decay"] == 0 else set())
+    assert outside <= ({"learner"} if config.weight_decay == 0 else set())
 
 
 def test_tuning_resumes_never_sees_test_data_and_writes_usable_yaml(data_path, fits, monkeypatch):
     settings = {"data_path": data_path, "epochs": 2, "attn_dropout_prob": 0.1}
-    build = EventDataset.build
     with monkeypatch.context() as patch:
         patch.setattr(
-            EventDataset, "build", lambda self: Split(build(self).train, build(self).valid, None)
+            tuning, "load_split", lambda settings: replace(load_split(settings), test=None)
         )
         tune("SASRec", "shop", trials=2, config_dict=settings)
         best = tune("SASRec", "shop", trials=3, config_dict=settings)
     assert len(fits) == best.trials == 3
-    assert fits[0]["learning_rate"] == pipeline.make_config("SASRec", "d")["learning_rate"]
-    assert {config["attn_dropout_prob"] for config in fits} == {0.1}
+    assert fits[0].learning_rate == pipeline.make_settings("SASRec", "d").learning_rate
+    assert {config.options["attn_dropout_prob"] for config in fits} == {0.1}
     assert (
         run("SASRec", "shop", [best.path], {"data_path": data_path}).valid["all"]["mndcg@10"]
         == best.score

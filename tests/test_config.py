@@ -4,13 +4,15 @@ from pathlib import Path
 import pytest
 
 from recbole_ext import InputError
-from recbole_ext.config.schema import TYPES
-from recbole_ext.config.yaml_files import PROPERTIES, read_settings, shipped
-from recbole_ext.pipeline import make_config
+from recbole_ext.recbole.config import vary
+from recbole_ext.runs.pipeline import make_settings
+from tests.builders import write_file
 
 
 def config(model="GCB", files=None, dataset="d", **settings):
-    return make_config(model, dataset, files, settings)
+    settings = make_settings(model, dataset, files, settings)
+    assert settings.device
+    return settings.values()
 
 
 def test_later_layers_win():
@@ -105,10 +107,16 @@ def test_bad_yaml_is_located(text, message):
 
 
 def test_settings_rebuild_the_same_config():
-    first = config("BERT4Rec", dataset="ml-100k", clip_grad_norm="{max_norm: 5}")
-    assert first.replace().settings == first.settings
+    first = make_settings("BERT4Rec", "ml-100k", None, {"clip_grad_norm": "{max_norm: 5}"})
+    assert first.replace() == vary(first) == first
 
 
-def test_every_shipped_setting_has_a_type():
-    files = [PROPERTIES / "overall.yaml", *shipped("model").values(), *shipped("dataset").values()]
-    assert {key for path in files for key in read_settings(path)} - set(TYPES) == set()
+def test_settings_are_frozen():
+    with pytest.raises(ValueError, match="frozen"):
+        make_settings("GCB", "d").epochs = 1
+
+
+def test_the_yaml_beside_a_dataset_lies_under_the_users_values():
+    write_file("target_behavior: like\nsplit: date\n", suffix="yaml")
+    found = config(split="leave_k_out")
+    assert (found["target_behavior"], found["split"]) == ("like", "leave_k_out")

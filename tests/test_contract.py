@@ -1,7 +1,6 @@
 """What every model must do."""
 
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,8 @@ from torch.testing import assert_close
 
 from recbole_ext import Recommender
 from recbole_ext.evaluation.evaluator import evaluate
-from recbole_ext.model.base import TrainedRecommender, ranked_batches
-from tests.builders import TINY_T5, first_batch, gradients, load, untrained
+from recbole_ext.model.base import TrainedRecommender
+from tests.builders import QUICK, TINY_T5, alone, first_batch, gradients, split_of, untrained
 
 MODELS = [
     ("GCB", {}),
@@ -27,7 +26,11 @@ MODELS = [
     ("GRU4Rec", {}),
     ("Popularity", {}),
     ("Recency", {}),
+    ("Trending", {}),
+    ("BuyAgain", {}),
+    ("SequentialRules", {}),
 ]
+NETWORKS = [(name, settings) for name, settings in MODELS if "epochs" in QUICK[name]]
 every_model = pytest.mark.parametrize(
     ("name", "settings"), MODELS, ids=[f"{n}-{s.get('preset')}" for n, s in MODELS]
 )
@@ -39,7 +42,9 @@ def built(name, settings, data_path):
 
 
 def lists(model, histories, exclude_seen=False, allowed=None):
-    parts = [found for _, found in ranked_batches(model, histories, 10, exclude_seen, allowed)]
+    parts = [
+        found for _, found in alone(model).ranked_batches(histories, 10, exclude_seen, allowed)
+    ]
     return [torch.cat(column) for column in zip(*parts, strict=True)]
 
 
@@ -75,8 +80,8 @@ def test_nothing_at_or_after_a_target_reaches_its_lists(built):
     histories = split.valid.histories
     outside = np.ones(len(histories.items), dtype=bool)
     outside[histories.events()[1]] = False
-    changed = replace(
-        histories,
+    changed = histories.with_columns(
+        times=histories.times + 1e6 * outside,
         items=np.where(outside, 1, histories.items),
         behaviors=np.where(outside, 2, histories.behaviors),
         is_target=histories.is_target ^ outside,
@@ -88,11 +93,13 @@ def test_nothing_at_or_after_a_target_reaches_its_lists(built):
 def test_evaluation_changes_no_state(built):
     model, split = built
     before = copy.deepcopy(model.train().state_dict())
-    assert evaluate(model, split.valid).metrics == evaluate(model, split.valid).metrics
+    assert (
+        evaluate(alone(model), split.valid).metrics == evaluate(alone(model), split.valid).metrics
+    )
     assert_close(model.state_dict(), before, rtol=0, atol=0)
 
 
-@every_model
+@pytest.mark.parametrize(("name", "settings"), NETWORKS)
 def test_recboles_predict_agrees_with_full_sort_predict(built):
     model, split = built
     batch = model.interaction(split.test.histories[:5])
@@ -102,7 +109,7 @@ def test_recboles_predict_agrees_with_full_sort_predict(built):
     assert_close(model.predict(batch), scores[range(5), range(1, 6)])
 
 
-@pytest.mark.parametrize(("name", "settings"), MODELS[:-2])
+@pytest.mark.parametrize(("name", "settings"), NETWORKS)
 def test_every_parameter_gets_a_gradient(built):
     model, split = built
     assert isinstance(model, TrainedRecommender)
@@ -121,8 +128,7 @@ def test_metrics_from_the_saved_models_recommendations_equal_the_results(
     name, settings, trained, data_path
 ):
     result = trained(name, "multi", target_len=2, **settings)
-    dataset = load("multi", data_path=data_path, target_len=2)
-    assert result.split_hash == dataset.build().digest(dataset.items.ids)
+    assert result.split_hash == split_of("multi", data_path=data_path, target_len=2).digest()
     recommender = Recommender.load(result.output_dir)
     targets = pd.read_csv(result.output_dir / "test_targets.tsv", sep="\t", dtype={"item_id": str})
     for ranking in ("all", "unseen"):

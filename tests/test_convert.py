@@ -6,7 +6,7 @@ import pytest
 
 from recbole_ext.cli import main
 from recbole_ext.data import delimited
-from tests.builders import as_ids, load
+from tests.builders import as_ids, load, load_events
 
 CSV = "visitor,sku,event,when\n007,a,view,1700000002\nNA,b,buy,1700000001\n"
 FLAGS = ["--user=visitor", "--item=sku", "--behavior=event", "--time=when"]
@@ -137,6 +137,6 @@ def test_yoochooses_clicks_and_buys_merge_by_the_millisecond():
         "1,2014-04-07T10:51:09.277Z,21,0\n1,2014-04-07T10:51:09.279Z,23,S\n"
     )
     assert main(["convert", "yoochoose-clicks.dat", "yoochoose-buys.dat", "--name=d"]) == 0
-    dataset = load()
-    assert as_ids(dataset, dataset.sequences) == {"1": ["21", "22", "23"]}
-    assert dataset.sequences.is_target.tolist() == [False, True, False]
+    catalogue, sequences = load_events()
+    assert as_ids(catalogue, sequences) == {"1": ["21", "22", "23"]}
+    assert sequences.is_target.tolist() == [False, True, False]

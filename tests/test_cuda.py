@@ -6,7 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from recbole_ext import Recommender
-from recbole_ext.model import item_table
+from recbole_ext.model.layers import item_table
 from tests.builders import TINY_T5, first_batch, gradients, untrained
 from tests.test_contract import MODELS, lists
 

@@ -4,9 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from recbole_ext.cli import main
-from recbole_ext.config.schema import TYPES
+from recbole_ext.model.baselines.rules import TrendingSettings
+from recbole_ext.model.gcb.settings import StepSettings, T5Settings
+from recbole_ext.model.tdbsr.settings import TDBSRSettings
+from recbole_ext.recbole.settings import BaselineSettings
+from recbole_ext.settings.common import Settings
 from tests.builders import shop_events
 
 ROOT = Path(__file__).parents[1]
@@ -30,10 +35,15 @@ def test_the_commands_of_getting_started_run_as_written():
     assert names["table"]["source"].tolist() == ["model"] * 10
 
 
-def test_every_setting_is_explained_beside_its_default():
-    text = "".join(path.read_text() for path in (ROOT / "properties").rglob("*.yaml"))
-    recboles_own = {"attn_dropout_prob", "mask_ratio", "ft_ratio"}
-    assert set(TYPES) - set(re.findall(r"^(\w+): .* # \S", text, re.MULTILINE)) == recboles_own
+@pytest.mark.parametrize(
+    "settings_class", [StepSettings, T5Settings, TDBSRSettings, BaselineSettings, TrendingSettings]
+)
+def test_every_setting_is_explained_once(settings_class):
+    classes = [cls for cls in settings_class.__mro__ if issubclass(cls, Settings)]
+    for name in settings_class.names():
+        own = [cls for cls in classes if name in cls.__annotations__]
+        explained = {cls.model_fields[name].description for cls in own} - {None}
+        assert len(explained) == 1, name
 
 
 def test_links_lead_somewhere():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from recbole_ext import InputError
-from recbole_ext.data import download
+from recbole_ext.data.sources import download
 from tests.builders import load
 
 

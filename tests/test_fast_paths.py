@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from recbole_ext.hardware import repeatable
-from recbole_ext.model import softmax
-from recbole_ext.model.candidates import draw_candidates
-from recbole_ext.model.dropout import Dropout
-from recbole_ext.model.packing import pack
-from recbole_ext.model.products import dot_products
-from recbole_ext.model.ranking import top_items
+from recbole_ext.model.layers import softmax
+from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.matmul import dot_products
+from recbole_ext.model.layers.negatives import draw_candidates
+from recbole_ext.model.layers.packing import pack
+from recbole_ext.model.lists import top_items
+from recbole_ext.system.hardware import repeatable
 
 
 def test_the_chunked_softmax_has_the_plain_loss_and_gradients(monkeypatch):

@@ -6,15 +6,14 @@ import torch
 from torch.testing import assert_close
 
 from recbole_ext.data.batches import FUTURE
-from recbole_ext.model.gcb.evidence import Evidence
-from recbole_ext.model.ranking import ItemFilter, top_items
-from tests.builders import gradients, histories_of, no_filter, untrained
+from recbole_ext.model.lists import ItemFilter, top_items
+from tests.builders import change, gradients, no_filter, untrained
 
 
 def plain_code_log_probs(model, state):
     """Every item's log-probability, one item and one code at a time. [d] -> [items]"""
-    decoder, codes = model.generator.decoder, model.tokenizer.codes
-    context = decoder.context(state[None], model.generator.items.codes)
+    decoder, codes = model.decoder, model.tokenizer.codes
+    context = decoder.context(state[None], model.items.codes)
     total = [torch.tensor(-torch.inf)]
     for path in codes[1:]:
         hidden, below, log_prob = context.hidden[0], torch.arange(len(codes)) > 0, 0
@@ -39,15 +38,13 @@ def plain_code_log_probs(model, state):
 
 @torch.no_grad()
 def without_repeat_bonus(model):
-    for parameter in model.generator.repeats.parameters():
+    for parameter in model.repeats.parameters():
         parameter.zero_()
 
 
 def states_of(model, histories):
     batch = model.interaction(histories)
-    return next(
-        model.generator._step_states(batch["item_id_list"], batch["item_length"], model.tokenizer)
-    )[0]
+    return next(model._step_states(batch))[0]
 
 
 @torch.no_grad()
@@ -61,10 +58,10 @@ def test_a_beam_as_wide_as_the_catalogue_equals_scoring_every_item(data_path):
     assert_close(plain.exp().sum(dim=1), torch.ones(3))
     assert_close(found.scores[:, 0], plain.sort(descending=True).values[:, :60])
     assert_close(plain.gather(1, found.items[:, 0]), found.scores[:, 0])
-    context = model.generator.decoder.context(states, model.generator.items.codes)
+    context = model.decoder.context(states, model.items.codes)
     items = torch.tensor([1, 30, 60])
     assert_close(
-        model.generator.decoder.log_likelihood(context, items, model.tokenizer),
+        model.decoder.log_likelihood(context, items, model.tokenizer),
         plain[range(3), items],
     )
 
@@ -79,7 +76,7 @@ def test_one_pass_gives_the_loss_of_prefix_by_prefix(data_path):
         code_score_weight=0,
     )
     generation = copy.deepcopy(model)
-    generation.config["rerank"] = False
+    change(generation, rerank=False)
     without_repeat_bonus(generation)
     batches = model.batches(split.train)
     batch = batches.rows(np.arange(4))
@@ -91,7 +88,7 @@ def test_one_pass_gives_the_loss_of_prefix_by_prefix(data_path):
         reranked, generated = (
             list(m.step_scores(prefix))[step][0, target] for m in (model, generation)
         )
-        losses.append(-reranked - model.config["code_loss_weight"] * generated)
+        losses.append(-reranked - model.settings.code_loss_weight * generated)
     assert len(losses) > 40
     assert_close(model.calculate_loss(batch), torch.stack(losses).mean())
 
@@ -101,7 +98,7 @@ def test_one_pass_gives_the_loss_of_prefix_by_prefix(data_path):
 def test_filters_inside_a_wide_search_equal_masking_all_scores(data_path, rerank):
     model, split = untrained("GCB", "shop", data_path, rerank=rerank, beams=60)
     histories = split.test.histories
-    wanted = ItemFilter.of(histories, True, torch.rand(61) < 0.5, model.device)
+    wanted = ItemFilter.of(histories, True, torch.rand(61) < 0.5)
     expected = top_items(wanted.apply(model.full_sort_predict(model.interaction(histories))), 10)
     assert torch.equal(model.rank(histories, 10, wanted).items[:, 0], expected.items)
 
@@ -110,7 +107,7 @@ def test_filters_inside_a_wide_search_equal_masking_all_scores(data_path, rerank
 def test_a_narrow_beam_is_never_spent_on_barred_items(data_path):
     model, split = untrained("GCB", "shop", data_path, beams=1)
     histories, allowed = split.test.histories, torch.arange(61) % 7 == 1
-    wanted = ItemFilter.of(histories, True, allowed, model.device)
+    wanted = ItemFilter.of(histories, True, allowed)
     open_items = wanted.apply(torch.zeros(len(histories), 61)).isfinite()
     found = model.rank(histories, 6, wanted).items[:, 0]
     assert torch.equal((found > 0).sum(dim=1), open_items.sum(dim=1).clamp(max=6))
@@ -120,46 +117,5 @@ def test_a_narrow_beam_is_never_spent_on_barred_items(data_path):
 def test_a_sampled_step_touches_only_some_items(data_path):
     model, split = untrained("GCB", "shop", data_path, negatives=5)
     loss = model.calculate_loss(model.batches(split.train).rows(np.arange(1)))
-    touched = gradients(model, loss)["generator.items.ids.weight"].any(dim=1).sum()
+    touched = gradients(model, loss)["items.ids.weight"].any(dim=1).sum()
     assert 5 < touched < 20
-
-
-def evidence_for(sequences, items, cosines=None):
-    """After the history [1], in a window of two."""
-    (evidence := Evidence()).fit(histories_of(sequences), 9)
-    cosines = torch.tensor([[cosines or [[0.0, 0.0]] * len(items)]])
-    return evidence(torch.tensor([[1, 0]]), torch.tensor([items]), cosines)[0]
-
-
-def test_evidence_is_the_sum_of_its_terms():
-    cosines = [[0, 0], [0, 0], [0.7, 0], [0, 0]]
-    found = evidence_for([[1, 2], [1, 2], [3, 1]], [2, 3, 4, 5], cosines)
-    followed, preceded = np.log(3) + np.log(3 / 2.5), -0.5 * np.log(2) + np.log(1.5 / 1.75)
-    assert found.tolist() == pytest.approx([followed, preceded, 0.7, 0])
-
-
-def test_evidence_favors_what_followed_over_what_came_before():
-    followed, neither, before = evidence_for([[1, 2, 8], [7, 3, 8], [7, 4, 1]], [2, 3, 4])
-    assert followed > neither > before
-
-
-def test_evidence_favors_what_is_like_the_history_and_ignores_its_padding():
-    cosines = [[0.5, 0], [0, 0], [0, 1], [-0.5, 0]]
-    alike, neutral, like_padding, unlike = evidence_for([[7, 8]], [2, 3, 4, 5], cosines)
-    assert alike > neutral == like_padding > unlike
-
-
-def test_evidence_favors_what_users_met_last():
-    late, never_met, early = evidence_for([[4, 7, 2], [4, 8, 2]], [2, 3, 4])
-    assert late > never_met == 0 > early
-
-
-@torch.no_grad()
-def test_reranking_adds_the_weighted_evidence(data_path):
-    model, _ = untrained("GCB", "shop", data_path, evidence_weight=0)
-    batch = model.interaction(histories_of([[1, 2]]))
-    without = model.full_sort_predict(batch)[0, 1:]
-    model.config["evidence_weight"] = 0.5
-    model.generator.evidence.forward = lambda seen, items, cosines: (items == 7).float()
-    gain = model.full_sort_predict(batch)[0, 1:] - without
-    assert_close(gain - gain[0], 0.5 * (torch.arange(1, 61) == 7), atol=1e-4, rtol=0)

@@ -5,7 +5,7 @@ import pytest
 
 from recbole_ext import run
 from recbole_ext.cli import main
-from recbole_ext.inspection.codes import CodeTable
+from recbole_ext.reports.codes import CodeTable
 from tests.builders import QUICK, write_dataset
 
 MARKUP = "<script>alert(1)</script>"

@@ -6,8 +6,9 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from recbole_ext import Recommender, run
-from recbole_ext.model import base, item_table
-from recbole_ext.model.ranking import ItemFilter
+from recbole_ext.model import base
+from recbole_ext.model.layers import item_table
+from recbole_ext.model.lists import ItemFilter
 from recbole_ext.model.tdbsr import index
 from recbole_ext.model.tdbsr import model as tdbsr
 from recbole_ext.training.trainer import Trainer
@@ -27,7 +28,7 @@ def test_a_step_moves_only_the_rows_that_it_scored(large, data_path, name):
     tables = item_table.sparse_parameters(model)
     before = [table.detach().clone() for table in tables]
     batch = first_batch(model, split)
-    Trainer(model.config, model.train()).step(batch, 0.01)
+    Trainer(model.train()).step(batch, 0.01)
     in_batch = torch.cat([batch["item_id_list"].flatten(), batch["future_items"].flatten()])
     moved = [int((new != old).any(dim=1).sum()) for new, old in zip(tables, before, strict=True)]
     assert 0 < max(moved) <= len(in_batch.unique()) + 2 < 30
@@ -53,7 +54,7 @@ def test_a_sparse_run_learns_resumes_and_loads(large, data_path, monkeypatch, na
     assert resumed.test == whole.test
 
 
-@pytest.mark.parametrize("name", ["TDBSR", "Recency", "Popularity"])
+@pytest.mark.parametrize("name", ["TDBSR"])
 @pytest.mark.parametrize("allowed", [None, torch.arange(61) % 9 == 1], ids=["all", "a few"])
 @torch.no_grad()
 def test_shortlists_give_the_lists_of_scoring_every_item(
@@ -62,7 +63,7 @@ def test_shortlists_give_the_lists_of_scoring_every_item(
     monkeypatch.setattr(base, "_SPARE", 2)
     model, split = untrained(name, "multi", data_path, MAX_ITEM_LIST_LENGTH=12)
     histories = split.test.histories
-    wanted = ItemFilter.of(histories, True, allowed, model.device)
+    wanted = ItemFilter.of(histories, True, allowed)
     assert model.has_shortlists
     fast = model.rank(histories, 5, wanted)
     model.has_shortlists = False

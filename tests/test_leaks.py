@@ -6,7 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from recbole_ext import run
-from recbole_ext.storage import load_tensors
+from recbole_ext.system.storage import load_tensors
 from tests.builders import QUICK, shop_events, untrained, write_dataset
 
 MODELS = ["GCB", "TDBSR", "SASRec", "Recency"]

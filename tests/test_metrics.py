@@ -8,7 +8,7 @@ from recbole_ext import run
 from recbole_ext.evaluation.evaluator import evaluate
 from recbole_ext.evaluation.metrics import summarize
 from recbole_ext.evaluation.significance import holm, interval, paired_p_value
-from tests.builders import QUICK, events_of, untrained, write_dataset
+from tests.builders import QUICK, alone, events_of, untrained, write_dataset
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_at_k_1_the_metrics_equal_recboles(data_path, ranking, monkeypatch):
     hits, ones = scores.topk(20).indices.numpy() == split.test.targets, np.ones(len(scores), int)
     settings = {"topk": [20], "metric_decimal_place": 8}
     theirs = {"hr": Hit(settings).metric_info(hits), "ndcg": NDCG(settings).metric_info(hits, ones)}
-    ours = evaluate(model, split.test, ranking).metrics
+    ours = evaluate(alone(model), split.test, ranking).metrics
     assert ours["mhr@20"] > 0
     for name, values in theirs.items():
         for cutoff in (5, 10, 20):

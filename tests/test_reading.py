@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from recbole_ext import InputError, limits
 from recbole_ext.data.atomic import AtomicFile, write_table
-from tests.builders import as_ids, load, write_file
+from tests.builders import as_ids, load, load_events, write_file
 
 HEADER = "user_id:token\titem_id:token\ttimestamp:float\n"
 CLEAN = HEADER + "u\ta\t1\nu\tb\t2\nv\tb\t1\n"
@@ -15,8 +15,7 @@ CLEAN = HEADER + "u\ta\t1\nu\tb\t2\nv\tb\t1\n"
 
 def sequences(text, **settings):
     write_file(text)
-    dataset = load(**settings)
-    return as_ids(dataset, dataset.sequences)
+    return as_ids(*load_events(**settings))
 
 
 @pytest.mark.parametrize(
@@ -39,7 +38,7 @@ def test_events_are_in_true_time_order(times):
 def test_a_behavior_is_the_same_however_its_accent_is_encoded(target):
     rows = "u\ta\t1\tachet\u00e9\nu\tb\t2\tvu\nu\tc\t3\tachete\u0301\n"
     write_file(HEADER.replace("\n", "\tbehavior:token\n") + rows)
-    assert load(target_behavior=target).sequences.is_target.tolist() == [True, False, True]
+    assert load_events(target_behavior=target)[1].is_target.tolist() == [True, False, True]
 
 
 def test_equal_times_keep_file_order():

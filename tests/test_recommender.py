@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 import torch
 
-from recbole_ext import InputError, Recommender, limits, recommender, storage
+from recbole_ext import InputError, Recommender, limits
 from recbole_ext.cli import main
+from recbole_ext.serving import recommender
+from recbole_ext.system import storage
 
 
 @pytest.fixture
@@ -48,7 +50,8 @@ def test_lists_tables_and_files_give_the_same(tdbsr):
         pd.testing.assert_frame_equal(tdbsr.recommend(form), expected)
 
 
-def test_unknown_items_are_skipped_and_nothing_left_gets_popular_items(gcb, trained):
+def test_without_a_ranker_unknown_items_are_skipped_and_nothing_left_gets_popular_items(trained):
+    gcb = Recommender.load(trained("GCB", ranker=False).output_dir)
     found = gcb.recommend([["i1", "new", "i2"], ["new"], [], ["i1", "i2"]])
     lists = found.groupby("user_id")["item_id"].agg(list)
     popular = Recommender.load(trained("Popularity").output_dir).recommend(
@@ -114,9 +117,8 @@ def test_bad_requests_are_named(tdbsr, arguments, message):
 def test_only_a_model_of_users_needs_a_known_one(trained):
     fpmc, gru = (Recommender.load(trained(name).output_dir) for name in ("FPMC", "GRU4Rec"))
     assert len(fpmc.recommend({"u1": ["i1"]})) == len(gru.recommend({"stranger": ["i1"]})) == 10
-    for histories in ([["i1"]], {"u1": ["i1"], "stranger": ["i1"]}):
-        with pytest.raises(InputError, match="a user who was in training"):
-            fpmc.recommend(histories)
+    found = fpmc.recommend({"u1": ["i1"], "stranger": ["i1"], "u2": []}, topk=1)
+    assert found["source"].tolist() == ["model", "popular", "popular"]
 
 
 def test_the_command_writes_what_python_returns(trained, capsys):
@@ -138,14 +140,14 @@ def test_the_command_writes_what_python_returns(trained, capsys):
 
 
 def test_added_items_are_read_recommended_and_saved_and_no_id_moves(gcb):
-    before = gcb._saved.model.tokenizer.codes.clone()
+    before = gcb._saved.stages.model.tokenizer.codes.clone()
     twins = [f"twin{n}" for n in range(5)]
     gcb.add_items(
         pd.DataFrame(
             {"item_id": ["new", *twins], "title": ["group2 thing1 size0", *["group5 thing3"] * 5]}
         )
     )
-    codes = gcb._saved.model.tokenizer.codes
+    codes = gcb._saved.stages.model.tokenizer.codes
     assert torch.equal(codes[: len(before)], before)
     assert len(codes[1:].unique(dim=0)) == 66
     gcb.save("grown")

@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 import torch
 
-from recbole_ext import InputError, Recommender, Result, run, storage
+from recbole_ext import InputError, Recommender, Result, run
 from recbole_ext.cli import main
-from recbole_ext.model.gcb.model import GCB
+from recbole_ext.model.gcb.steps import StepGCB
+from recbole_ext.system import storage
 from recbole_ext.training import trainer
 from tests.builders import QUICK, events_of, write_dataset
 
@@ -54,7 +55,9 @@ def test_a_run_leaves_its_folder_and_nothing_else(data_path, capsys):
     assert {"mhr@5", "shr@10", "sndcg@20", "step2_ndcg@10"} <= set(facts["test"]["unseen"])
     assert f"{facts['test']['all']['mndcg@10']:.4f}" in capsys.readouterr().out
     log = (folder / "run.log").read_text()
-    assert all(words in log for words in (f"device {facts['device']}", "dropped 0", "codes in use"))
+    assert all(
+        words in log for words in (f"device {facts['device']}", "testing on the 80", "codes in use")
+    )
     assert run(config_file_list=[folder / "config.yaml"]).test == facts["test"]
 
 
@@ -116,7 +119,7 @@ def test_early_stopping_keeps_the_best_weights(quick):
         stopping_step=1,
         learning_rate=0.05,
         decay_share=0,
-        evidence_weight=0,
+        ranker=False,
     )
     scores = [epoch["valid_score"] for epoch in result.epochs]
     assert len(scores) == result.best_epoch + 2 < 30
@@ -145,14 +148,14 @@ def fail_on_call(monkeypatch, owner, name, number, failure):
 def test_a_nan_loss_names_its_step_and_the_checkpoint_survives(quick, monkeypatch):
     fail_on_call(
         monkeypatch,
-        GCB,
+        StepGCB,
         "calculate_loss",
         3,
-        lambda model, _: model.generator.ahead.steps.sum() * torch.nan,
+        lambda model, _: model.ahead.steps.sum() * torch.nan,
     )
     with pytest.raises(InputError, match="nan at step 1 of epoch 3"):
         quick(output_dir="out", epochs=4, train_batch_size=10**6)
-    tensors, facts = storage.load_tensors(Path("out/checkpoints/fit.safetensors"))
+    tensors, facts, _ = storage.load_tensors(Path("out/checkpoints/fit.safetensors"))
     assert len(facts["epochs"]) == 2
     assert all(tensor.isfinite().all() for tensor in tensors.values())
 
@@ -232,7 +235,14 @@ def test_refit_learns_from_all_events_and_reports_the_held_out_run(quick):
         "d",
         events_of([*(np.arange(6) for _ in range(20)), *([8, 9] for _ in range(40))]),
     )
-    settings = {"data_path": "dataset", "epochs": 10, "eval_step": 0, "train_batch_size": 16}
+    settings = {
+        "data_path": "dataset",
+        "epochs": 10,
+        "eval_step": 0,
+        "train_batch_size": 16,
+        "train_short_users": False,
+        "ranker": False,
+    }
     plain, refit = quick("GCB", "d", **settings), quick("GCB", "d", refit=True, **settings)
     assert (refit.test, refit.saved_model, plain.saved_model) == (
         plain.test,
@@ -270,6 +280,7 @@ CHANGES = {
         "rerank": False,
         "code_score_weight": 0.9,
         "evidence_weight": 9,
+        "ranker": False,
         "use_codes": False,
         "epochs": 1,
         "learner": "rmsprop",

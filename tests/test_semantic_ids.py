@@ -11,12 +11,12 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from torch.testing import assert_close
 
 from recbole_ext import InputError, run
-from recbole_ext.semantic_id import text
-from recbole_ext.semantic_id.cooccurrence import neighbor_counts, smooth
-from recbole_ext.semantic_id.quantizers import RQVAE, ResidualKMeans
-from recbole_ext.semantic_id.tokenizer import with_collision_code
-from recbole_ext.semantic_id.trie import CodeTrie
-from recbole_ext.semantic_id.vectors import _whitener
+from recbole_ext.items import text
+from recbole_ext.items.cooccurrence import neighbor_counts, smooth
+from recbole_ext.items.quantizers import RQVAE, ResidualKMeans
+from recbole_ext.items.tokenizer import with_collision_code
+from recbole_ext.items.trie import CodeTrie
+from recbole_ext.items.vectors import _whitener
 from tests.builders import QUICK, events_of, histories_of, load, untrained, write_dataset
 
 
@@ -52,7 +52,7 @@ def test_every_source_gives_each_item_an_id_of_its_own(data_path, source, quanti
     groups = torch.tensor(
         [int(item[1:]) // 10 for item in load("shop", data_path=data_path).items.ids]
     )
-    cosines = model.tokenizer.vectors[1:] @ model.tokenizer.vectors[1:].T
+    cosines = model.item_vectors.values[1:] @ model.item_vectors.values[1:].T
     together = cosines[(groups[:, None] == groups) & ~torch.eye(60).bool()].mean()
     assert (together > 0.15) == (source != "random")
 
@@ -78,7 +78,7 @@ def test_a_files_vectors_go_to_the_right_items(data_path):
     settings = vector_file((f"i{n}", "1 0" if n < 30 else "0 1") for n in reversed(range(70)))
     model, _ = untrained("GCB", "shop", data_path, **settings)
     low = [int(item[1:]) < 30 for item in load("shop", data_path=data_path).items.ids]
-    signs = (model.tokenizer.vectors[1:, 0] > 0).tolist()
+    signs = (model.item_vectors.values[1:, 0] > 0).tolist()
     assert signs in (low, [not flag for flag in low])
 
 
@@ -139,7 +139,7 @@ def test_a_pretrained_encoder_is_mean_pooled_and_cached(data_path, monkeypatch):
     monkeypatch.setattr(text, "_run_encoder", None)
     with_encoder, _ = untrained("GCB", "shop", data_path, text_encoder="encoder")
     without, _ = untrained("GCB", "shop", data_path)
-    assert len(with_encoder.tokenizer.encoder.mean) == len(without.tokenizer.encoder.mean) + 8
+    assert len(with_encoder.item_vectors.mean) == len(without.item_vectors.mean) + 8
 
 
 def test_an_encoder_that_cannot_be_loaded_names_the_way_out(data_path):

@@ -1,17 +1,25 @@
+import tempfile
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from recbole_ext import InputError, run
-from recbole_ext.data.split import leave_k_out
-from tests.builders import as_ids, events_of, histories_of, load, write_dataset, write_file
+from tests.builders import (
+    as_ids,
+    events_of,
+    load,
+    split_of,
+    write_dataset,
+    write_file,
+)
 from tests.recbole_reference import stock_dataset
 
 
-def held_out_ids(dataset, held_out):
-    histories = as_ids(dataset, held_out.histories)
-    targets = dataset.items.tokens[held_out.targets].tolist()
+def held_out_ids(split, queries):
+    histories = as_ids(split.ids, queries.histories)
+    targets = split.ids.items.tokens[queries.targets].tolist()
     return {
         user: (history, row)
         for (user, history), row in zip(histories.items(), targets, strict=True)
@@ -31,8 +39,8 @@ def test_at_k_1_filters_and_split_equal_recboles(filters):
     rng = np.random.default_rng(0)
     events = events_of(rng.zipf(1.3, rng.integers(2, 18)) % 50 for _ in range(70))
     write_dataset("dataset", "d", [events[row] for row in rng.permutation(len(events))])
-    dataset, stock = load(**filters), stock_dataset("d", "dataset", **filters)
-    split, (train, *parts) = dataset.build(), stock.build()
+    split, stock = split_of(**filters), stock_dataset("d", "dataset", **filters)
+    train, *parts = stock.build()
     for ours, theirs in zip((split.valid, split.test), parts, strict=True):
         columns = (
             theirs.inter_feat[name].numpy() for name in ("user_id", "item_id_list", "item_id")
@@ -45,9 +53,9 @@ def test_at_k_1_filters_and_split_equal_recboles(filters):
             )
             for user, past, item in zip(*columns, strict=True)
         }
-        assert held_out_ids(dataset, ours) == expected
+        assert held_out_ids(split, ours) == expected
     assert (split.train.lengths - 1).sum() == len(train)
-    assert dataset.item_num == stock.item_num
+    assert split.catalogue.n_items == stock.item_num
 
 
 @given(
@@ -55,18 +63,15 @@ def test_at_k_1_filters_and_split_equal_recboles(filters):
 )
 def test_the_last_k_are_test_and_the_k_before_validation(sequences, k):
     sequences = [*sequences, list(range(1, 14))]
-    split, kept = leave_k_out(histories_of(sequences), k), [s for s in sequences if len(s) > 3 * k]
-
-    def lists(histories):
-        return [
-            list(histories.items[a:b])
-            for a, b in zip(histories.starts, histories.ends, strict=True)
-        ]
-
-    assert split.test.targets.tolist() == [s[-k:] for s in kept]
-    assert split.valid.targets.tolist() == [s[-2 * k : -k] for s in kept]
-    assert lists(split.test.histories) == [s[:-k] for s in kept]
-    assert lists(split.valid.histories) == lists(split.train) == [s[: -2 * k] for s in kept]
+    with tempfile.TemporaryDirectory() as folder:
+        write_dataset(folder, "d", events_of(sequences))
+        split = split_of(data_path=folder, target_len=k)
+    written = {f"u{user}": [f"i{item}" for item in items] for user, items in enumerate(sequences)}
+    kept = {user: items for user, items in written.items() if len(items) > 3 * k}
+    assert held_out_ids(split, split.test) == {u: (s[:-k], s[-k:]) for u, s in kept.items()}
+    valid = {user: (items[: -2 * k], items[-2 * k : -k]) for user, items in kept.items()}
+    assert held_out_ids(split, split.valid) == valid
+    assert as_ids(split.ids, split.train) == written | {u: past for u, (past, _) in valid.items()}
 
 
 def behaviors(text, user="u"):
@@ -76,18 +81,19 @@ def behaviors(text, user="u"):
 
 def test_with_behaviors_a_history_stops_before_its_first_target():
     write_dataset("dataset", "d", behaviors("aABCxDyEzFwGv") + behaviors("ABCDq", "few"))
-    dataset = load(target_len=2)
-    split = dataset.build()
-    assert held_out_ids(dataset, split.valid) == {"u": (list("aabcx"), ["d", "e"])}
-    assert held_out_ids(dataset, split.test) == {"u": (list("aabcxdyez"), ["f", "g"])}
-    assert as_ids(dataset, split.train) == {"u": list("aabcx")}
-    assert "q" in dataset.items.ids
+    split = split_of(target_len=2)
+    assert held_out_ids(split, split.valid) == {"u": (list("aabcx"), ["d", "e"])}
+    assert held_out_ids(split, split.test) == {"u": (list("aabcxdyez"), ["f", "g"])}
+    assert as_ids(split.ids, split.train) == {"u": list("aabcx"), "few": list("abcdq")}
+    papers = split_of(target_len=2, train_short_users=False)
+    assert as_ids(papers.ids, papers.train) == {"u": list("aabcx")}
+    assert "q" in papers.catalogue.items.ids
 
 
 def test_five_target_events_are_needed_by_default():
     write_dataset("dataset", "d", behaviors("ABCDE") + behaviors("xyABCD", "four"))
-    assert len(load().build().test) == 1
-    assert len(load(user_target_num_interval=None).build().test) == 2
+    assert len(split_of().test) == 1
+    assert len(split_of(user_target_num_interval=None).test) == 2
 
 
 @pytest.mark.parametrize(
@@ -101,15 +107,15 @@ def test_five_target_events_are_needed_by_default():
 )
 def test_preprocessing_options(settings, history):
     write_dataset("dataset", "d", behaviors("aaABeCDfeE"))
-    dataset = load(**settings)
-    assert "".join(as_ids(dataset, dataset.build().test.histories)["u"]) == history
+    split = split_of(**settings)
+    assert "".join(as_ids(split.ids, split.test.histories)["u"]) == history
 
 
 def test_behaviors_from_ratings():
     rows = "".join(f"u\t{n}\t{rating}\t{n}\n" for n, rating in enumerate([5, 5, 4, 1, 4, 2, 5, 3]))
     write_file("user_id:token\titem_id:token\trating:float\ttimestamp:float\n" + rows)
-    dataset = load(rating_behaviors='{low: "[1,4)", like: "[4,5]"}', target_behavior="like")
-    assert held_out_ids(dataset, dataset.build().test) == {"u": (list("012345"), ["6"])}
+    split = split_of(rating_behaviors='{low: "[1,4)", like: "[4,5]"}', target_behavior="like")
+    assert held_out_ids(split, split.test) == {"u": (list("012345"), ["6"])}
     with pytest.raises(InputError, match='line 9: rating "3" must lie in exactly one'):
         load(rating_behaviors={"low": "[1,2]", "like": "[4,5]"}, target_behavior="like")
     decomposed = {"low": "[1,4)", "aime\u0301": "[4,5]"}
@@ -141,7 +147,7 @@ def test_filtering_everything_away_gives_the_counts():
     ):
         load(rm_dup_inter="first", user_inter_num_interval="[4,inf)")
     with pytest.raises(InputError, match="none of the 1 users has 7 or more"):
-        load(target_len=2).build()
+        split_of(target_len=2)
 
 
 def test_val_interval_reaches_into_the_item_file():
@@ -153,8 +159,7 @@ def test_val_interval_reaches_into_the_item_file():
 
 def test_the_split_hash_follows_the_split_and_not_the_model_or_seed(data_path):
     def digest(model, **settings):
-        dataset = load("shop", model, data_path=data_path, **settings)
-        return dataset.build().digest(dataset.items.ids)
+        return split_of("shop", model, data_path=data_path, **settings).digest()
 
     assert digest("GCB") == digest("SASRec", seed=1) != digest("GCB", target_len=2)
 
@@ -169,8 +174,8 @@ def test_files_that_are_already_split_are_used_as_split():
     for part, rows in parts.items():
         write_file(header + rows, suffix=f"{part}.inter")
     settings = {"benchmark_filename": list(parts), "USER_ID_FIELD": "session_id"}
-    dataset = load(**settings)
-    assert held_out_ids(dataset, dataset.build().test) == {
+    split = split_of(**settings)
+    assert held_out_ids(split, split.test) == {
         "5": (["a", "b"], ["d"]),
         "6": (["a"], ["c"]),
     }

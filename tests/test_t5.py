@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from recbole_ext import InputError
 from recbole_ext.data.batches import FUTURE
 from recbole_ext.model.gcb.t5 import END
-from tests.builders import TINY_T5, first_batch, gradients, no_filter, untrained
+from tests.builders import TINY_T5, change, first_batch, gradients, no_filter, untrained
 
 
 @pytest.fixture
@@ -20,13 +20,12 @@ def test_loss_logits_and_gradients_equal_transformers(data_path, training):
         "GCB", "shop", data_path, target_len=2, hidden_dropout_prob=0, **TINY_T5
     )
     batch = first_batch(model.train(training), split)
-    generator = model.generator
-    inputs = generator.tokens(batch["item_id_list"], model.tokenizer)
-    labels = generator.labels(batch[FUTURE], model.tokenizer)
+    inputs = model.tokens(batch["item_id_list"])
+    labels = model.labels(batch[FUTURE])
     assert labels.shape[1] == 9
     assert set(labels[:, -1].tolist()) == {END, -100}
-    plain = generator.lean.t5(input_ids=inputs, attention_mask=inputs > 0, labels=labels)
-    logits = generator.logits(batch["item_id_list"], batch["item_length"], labels, model.tokenizer)
+    plain = model.lean.t5(input_ids=inputs, attention_mask=inputs > 0, labels=labels)
+    logits = model.logits(batch["item_id_list"], batch["item_length"], labels)
     assert_close(logits, plain.logits, atol=1e-4, rtol=1e-4)
     loss = model.calculate_loss(batch)
     assert_close(loss, plain.loss)
@@ -37,10 +36,10 @@ def test_loss_logits_and_gradients_equal_transformers(data_path, training):
 @pytest.mark.parametrize("constrained", [False, True])
 def test_beams_equal_generates(built, constrained):
     model, split = built
-    model.config["constrained"] = constrained
-    batch, generator = model.interaction(split.test.histories[:4]), model.generator
-    inputs = generator.tokens(batch["item_id_list"], model.tokenizer)
-    ids = generator.tokens(torch.arange(1, 61)[:, None], model.tokenizer).tolist()
+    change(model, constrained=constrained)
+    batch = model.interaction(split.test.histories[:4])
+    inputs = model.tokens(batch["item_id_list"])
+    ids = model.tokens(torch.arange(1, 61)[:, None]).tolist()
 
     def allowed(_, so_far):
         done = (len(so_far) - 1) % 4
@@ -48,15 +47,15 @@ def test_beams_equal_generates(built, constrained):
             {row[done] for row in ids if row[:done] == so_far.tolist()[len(so_far) - done :]}
         )
 
-    plain = generator.lean.t5.generate(
+    plain = model.lean.t5.generate(
         inputs,
         attention_mask=inputs > 0,
         prefix_allowed_tokens_fn=allowed if constrained else None,
         **{"num_beams": 7, "num_return_sequences": 7, "min_new_tokens": 8, "max_new_tokens": 8},
         **{"length_penalty": 0.0, "return_dict_in_generate": True, "output_scores": True},
     )
-    _, tokens, scores = generator.beams(
-        batch["item_id_list"], batch["item_length"], 7, no_filter(), False, model.tokenizer
+    _, tokens, scores = model.beams(
+        batch["item_id_list"], batch["item_length"], 7, no_filter(), False
     )
     assert torch.equal(tokens.flatten(0, 1), plain.sequences[:, 1:])
     assert_close(scores.flatten(), plain.sequences_scores, atol=1e-4, rtol=1e-4)
@@ -88,5 +87,5 @@ def test_one_example_for_each_user(data_path):
 
 @pytest.mark.parametrize("settings", [TINY_T5 | {"rerank": False}, {"head_size": 8}])
 def test_a_setting_of_the_other_generator_is_refused(data_path, settings):
-    with pytest.raises(InputError, match="has no effect unless generator"):
+    with pytest.raises(InputError, match="GCB has no setting"):
         untrained("GCB", "shop", data_path, **settings)

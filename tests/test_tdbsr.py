@@ -26,8 +26,10 @@ def test_the_defaults_fast_loss_is_the_cross_entropy_of_its_scores(data_path, mo
     batch = first_batch(model, split)
     fast = model.calculate_loss(batch)
 
-    readings, read = [], model._read
-    monkeypatch.setattr(model, "_read", lambda *given: readings.append(read(*given)) or readings[0])
+    readings, read = [], model._encode
+    monkeypatch.setattr(
+        model, "_encode", lambda *given: readings.append(read(*given)) or readings[0]
+    )
 
     def plain_loss(queries, choice, items, targets, *candidates):
         log_probs = model._log_probs(readings[0], items)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from recbole_ext.data.delimited import DelimitedFile
 from recbole_ext.data.values import BadValue, Strings, as_numpy, as_text, refuse_rounded
 from recbole_ext.errors import InputError, did_you_mean
-from recbole_ext.files import replacing
+from recbole_ext.system.files import replacing
 
 T = TypeVar("T")
 TYPES = ("token", "token_seq", "float", "float_seq")

@@ -8,23 +8,25 @@ import numpy as np
 import torch
 from recbole.data.interaction import Interaction
 
-from recbole_ext.config.config import Config
 from recbole_ext.data.histories import Histories, spans
 from recbole_ext.errors import InputError
+from recbole_ext.settings.common import Settings, TrainingSettings
+
+SELECTED = "selected"  # an optional event column: only the events that it marks are predicted
 
 BEHAVIORS = "event_behaviors"  # [rows, window]
 FUTURE = "future_items"  # the next k items, 0 where there is none: [rows, k] or [rows, window, k]
 FUTURE_BEHAVIOR = "future_behaviors"  # [rows, k]
 
 
-def interaction_of(histories: Histories, config: Config, **fields: np.ndarray) -> Interaction:
+def interaction_of(histories: Histories, settings: Settings, **fields: np.ndarray) -> Interaction:
     """The histories' last events in RecBole's layout, padded on the right to the full window."""
-    window = config["MAX_ITEM_LIST_LENGTH"]
+    window = settings.MAX_ITEM_LIST_LENGTH
     recent = histories.last(window)
     fields |= {
-        config["USER_ID_FIELD"]: recent.users,
-        config["ITEM_ID_FIELD"] + config["LIST_SUFFIX"]: recent.padded(recent.items, window),
-        config["ITEM_LIST_LENGTH_FIELD"]: recent.lengths,
+        settings.USER_ID_FIELD: recent.users,
+        settings.ITEM_ID_FIELD + settings.LIST_SUFFIX: recent.padded(recent.items, window),
+        settings.ITEM_LIST_LENGTH_FIELD: recent.lengths,
         BEHAVIORS: recent.padded(recent.behaviors, window),
     }
     return Interaction({name: torch.from_numpy(array).long() for name, array in fields.items()})
@@ -36,16 +38,17 @@ class Batches(ABC):
     largest_default = 2048
 
     def __init__(
-        self, train: Histories, config: Config, steps: int, last_only: bool = False
+        self, train: Histories, settings: TrainingSettings, steps: int, last_only: bool = False
     ) -> None:
-        self.train = train = train.gather(*train.events())
-        self.config, self.steps = config, steps
+        self.train = train = train.compact()
+        self.settings, self.steps = settings, steps
         self._owners = train.events()[0]
         self._target_positions = np.flatnonzero(train.is_target)
         positions = np.arange(len(train.items))
         self._is_example = train.is_target & (positions > train.starts[self._owners])
+        self._is_example &= train.columns.get(SELECTED, True)
         # Each row of RecBole's pre-split layout is a history for its one last target.
-        if last_only or config["benchmark_filename"]:
+        if last_only or settings.benchmark_filename:
             last = (np.searchsorted(self._target_positions, train.ends) - steps).clip(min=0)
             self._is_example &= positions == self._target_positions[last][self._owners]
         self.examples = np.flatnonzero(self._is_example)
@@ -61,7 +64,7 @@ class Batches(ABC):
     def batch_size(self) -> int:
         """Unless it is set, small data gets small batches, so that an epoch has enough steps."""
         return int(
-            self.config["train_batch_size"]
+            self.settings.train_batch_size
             or np.clip(self.n_targets // 48, 32, self.largest_default)
         )
 
@@ -90,14 +93,16 @@ class PrefixBatches(Batches):
     def __init__(
         self,
         train: Histories,
-        config: Config,
+        settings: TrainingSettings,
         steps: int,
         last_only: bool = False,
         auxiliary_ratio: float = 0,
     ) -> None:
-        super().__init__(train, config, steps, last_only)
+        super().__init__(train, settings, steps, last_only)
         follows = np.arange(len(self._owners)) > self.train.starts[self._owners]
-        self._auxiliary = np.flatnonzero(~self.train.is_target & follows)
+        self._auxiliary = np.flatnonzero(
+            ~self.train.is_target & follows & self.train.columns.get(SELECTED, True)
+        )
         self._n_auxiliary = min(len(self._auxiliary), int(auxiliary_ratio * len(self.examples)))
 
     @property
@@ -115,12 +120,12 @@ class PrefixBatches(Batches):
         future = np.where(train.is_target[positions, None], self._future(positions), -1)
         future[:, 0] = positions
         fields = {
-            self.config["ITEM_ID_FIELD"]: train.items[positions],
+            self.settings.ITEM_ID_FIELD: train.items[positions],
             FUTURE: train.items[future] * (future >= 0),
             FUTURE_BEHAVIOR: train.behaviors[future] * (future >= 0),
         }
         return interaction_of(
-            train[self._owners[positions]].until(positions), self.config, **fields
+            train[self._owners[positions]].until(positions), self.settings, **fields
         )
 
 
@@ -133,9 +138,9 @@ class WindowBatches(Batches):
 
     STRIDE = 0.75
 
-    def __init__(self, train: Histories, config: Config, steps: int) -> None:
-        super().__init__(train, config, steps)
-        train, window = self.train, config["MAX_ITEM_LIST_LENGTH"]
+    def __init__(self, train: Histories, settings: TrainingSettings, steps: int) -> None:
+        super().__init__(train, settings, steps)
+        train, window = self.train, settings.MAX_ITEM_LIST_LENGTH
         stride = max(1, int(window * self.STRIDE))
         inputs = (train.lengths - 1).clip(min=0)
         counts = 1 + -(-(inputs - window).clip(min=0) // stride)
@@ -161,7 +166,7 @@ class WindowBatches(Batches):
         rows, positions = self._scored[indices].events()
         scored = self._is_example[positions + 1]
         rows, positions = rows[scored], positions[scored]
-        future = np.zeros((len(windows), self.config["MAX_ITEM_LIST_LENGTH"], self.steps), np.int64)
+        future = np.zeros((len(windows), self.settings.MAX_ITEM_LIST_LENGTH, self.steps), np.int64)
         found = self._future(positions + 1)
         future[rows, positions - windows.starts[rows]] = self.train.items[found] * (found >= 0)
-        return interaction_of(windows, self.config, **{FUTURE: future})
+        return interaction_of(windows, self.settings, **{FUTURE: future})

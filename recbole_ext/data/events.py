@@ -7,20 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recbole_ext.config.config import Config
-from recbole_ext.config.intervals import within
 from recbole_ext.data.atomic import AtomicFile, Rows, Source
+from recbole_ext.data.times import Times, read_times
 from recbole_ext.data.values import (
     BadValue,
     Strings,
     as_numpy,
     composed,
     parse_numbers,
-    parse_times,
     refuse_respellings,
 )
 from recbole_ext.data.vocabulary import Vocabulary
 from recbole_ext.errors import InputError
+from recbole_ext.settings.common import Settings
+from recbole_ext.settings.intervals import within
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,15 @@ class Events:
     users: Coded
     items: Coded
     behaviors: Coded | None
+    times: Times | None = None
 
     def __len__(self) -> int:
         return len(self.users.codes)
 
     def __getitem__(self, rows: np.ndarray) -> "Events":
         behaviors = self.behaviors[rows] if self.behaviors else None
-        return Events(self.users[rows], self.items[rows], behaviors)
+        times = Times(self.times.values[rows], self.times.dated) if self.times else None
+        return Events(self.users[rows], self.items[rows], behaviors, times)
 
     def has_behavior(self, behavior: str | None) -> np.ndarray:
         """Without behaviors, or without one to look for, every event counts."""
@@ -79,8 +81,8 @@ class Events:
         return self.behaviors.among([behavior])
 
 
-def open_atomic(path: Path, config: Config) -> AtomicFile:
-    return AtomicFile(path, config["field_separator"], config["encoding"])
+def open_atomic(path: Path, settings: Settings) -> AtomicFile:
+    return AtomicFile(path, settings.field_separator, settings.encoding)
 
 
 @dataclass(frozen=True)
@@ -94,13 +96,13 @@ class Layout:
     rating_behaviors: dict[str, str] | None
 
     @classmethod
-    def of(cls, config: Config) -> "Layout":
-        ratings = config["rating_behaviors"]
-        behavior = config["RATING_FIELD" if ratings else "BEHAVIOR_FIELD"]
+    def of(cls, settings: Settings) -> "Layout":
+        ratings = settings.rating_behaviors
+        behavior = settings.RATING_FIELD if ratings else settings.BEHAVIOR_FIELD
         return cls(
-            config["USER_ID_FIELD"],
-            config["ITEM_ID_FIELD"],
-            config["TIME_FIELD"],
+            settings.USER_ID_FIELD,
+            settings.ITEM_ID_FIELD,
+            settings.TIME_FIELD,
             behavior,
             ratings,
         )
@@ -120,9 +122,10 @@ def read_events(
         behaviors = rows.parse(behavior, lambda ratings: _from_ratings(ratings, intervals))
     elif behavior:
         behaviors = Coded.of(rows.ids(behavior)).composed()
-    events = Events(Coded.of(rows.ids(user)), Coded.of(rows.ids(item)), behaviors)
-    times = rows.parse(time, parse_times) if time else np.zeros(len(events))
-    return events, stable_order(times), rows
+    users, items = Coded.of(rows.ids(user)), Coded.of(rows.ids(item))
+    events = Events(users, items, behaviors, rows.parse(time, read_times) if time else None)
+    order = stable_order(events.times.values) if events.times else np.arange(len(events))
+    return events, order, rows
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
@@ -138,11 +141,11 @@ def _from_ratings(column: Strings, intervals: dict[str, str]) -> Coded:
     return Coded(matches.argmax(axis=0), np.array(list(intervals), dtype=object))
 
 
-def check_target_behavior(events: Events, file: AtomicFile, config: Config) -> None:
+def check_target_behavior(events: Events, file: AtomicFile, settings: Settings) -> None:
     """Refuse behavior settings that this file cannot honor."""
-    target, field = config["target_behavior"], config["BEHAVIOR_FIELD"]
-    if config["rating_behaviors"]:
-        file.require(config["RATING_FIELD"], "RATING_FIELD")
+    target, field = settings.target_behavior, settings.BEHAVIOR_FIELD
+    if settings.rating_behaviors:
+        file.require(settings.RATING_FIELD, "RATING_FIELD")
     elif field and (field != "behavior" or target not in ("buy", None)):
         file.require(field, "BEHAVIOR_FIELD")
     if events.behaviors:

@@ -2,70 +2,89 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from recbole_ext.config.config import Config
-from recbole_ext.config.intervals import within
-from recbole_ext.config.schema import Interval, convert, split_list
 from recbole_ext.data.atomic import AtomicFile, Rows
 from recbole_ext.data.events import Events, open_atomic
 from recbole_ext.data.values import Strings, as_numpy, parse_numbers
 from recbole_ext.errors import InputError
+from recbole_ext.settings.common import Settings
+from recbole_ext.settings.intervals import within
+from recbole_ext.settings.types import Interval, convert, split_list
 
 log = logging.getLogger(__name__)
 
 
-def value_columns(file: AtomicFile, config: Config) -> list[str]:
+def value_columns(file: AtomicFile, settings: Settings) -> list[str]:
     """The columns of this file that `val_interval` names."""
-    return [name for name in config["val_interval"] or {} if name in file.types]
+    return [name for name in settings.val_interval or {} if name in file.types]
 
 
-def filter_events(
-    events: Events, order: np.ndarray, file: AtomicFile, rows: Rows, config: Config
-) -> Events:
-    """The events that pass every filter, in time order."""
-    steps = [_describe("read", events)]
-    for name, kept in _filters(events, order, file, rows, config):
-        if len(kept) < len(order):
-            steps.append(_describe(f"after {name}", events[kept]))
-        order = kept
-    if len(order) == 0:
-        raise InputError(f"no event of {file.path} is left:\n  " + "\n  ".join(steps))
-    for step in steps:
-        log.info(step)
-    return events[order]
+@dataclass(frozen=True)
+class Filters:
+    """The settings' filters, ready to run on any first part of a log."""
 
+    events: Events
+    settings: Settings
+    passed: list[tuple[str, np.ndarray]]  # each value filter's name, and the rows that pass it
 
-def _describe(step: str, events: Events) -> str:
-    users, items = len(events.users.used()), len(events.items.used())
-    return f"{step}: {len(events):,} events, {users:,} users, {items:,} items"
+    @classmethod
+    def of(cls, events: Events, file: AtomicFile, rows: Rows, settings: Settings) -> "Filters":
+        return cls(events, settings, list(_value_filters(events, file, rows, settings)))
 
+    def apply(self, rows: np.ndarray, label: str = "read") -> np.ndarray:
+        """Those of `rows`, which are in time order, that pass every filter."""
+        steps = [self._describe(label, rows)]
+        for name, kept in self._steps(rows):
+            if len(kept) < len(rows):
+                steps.append(self._describe(f"after {name}", kept))
+            rows = kept
+        if len(rows) == 0:
+            dataset = self.settings.dataset
+            raise InputError(f"no event of {dataset} is left:\n  " + "\n  ".join(steps))
+        for step in steps:
+            log.info(step)
+        return rows
 
-def _filters(
-    events: Events, kept: np.ndarray, file: AtomicFile, rows: Rows, config: Config
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Each filter's name, and the rows that are left after it."""
-    if keep := config["rm_dup_inter"]:
-        kept = kept[~_repeated([events.users.codes[kept], events.items.codes[kept]], keep)]
-        yield "rm_dup_inter", kept
-    if config["rm_dup_behavior"]:
-        columns = [c.codes[kept] for c in (events.users, events.items, events.behaviors) if c]
-        kept = kept[~_repeated(columns, "first")]
-        yield "rm_dup_behavior", kept
-    for name, passed in _value_filters(events, file, rows, config):
-        kept = kept[passed[kept]]
-        yield name, kept
-    if config["user_inter_num_interval"] or config["item_inter_num_interval"]:
-        kept = _core(events, kept, config)
-        yield "user_inter_num_interval and item_inter_num_interval", kept
-    if interval := config["item_target_num_interval"]:
-        targets = kept[events.has_behavior(config["target_behavior"])[kept]]
-        kept = kept[within(events.items[targets].counts(), interval)[events.items.codes[kept]]]
-        yield "item_target_num_interval", kept
+    def apply_without_hindsight(self, rows: np.ndarray) -> np.ndarray:
+        """Only the filters that can be decided as an event happens, from those before it."""
+        *_, (_, kept) = self._row_steps(rows, self.settings.rm_dup_inter and "first")
+        return kept
+
+    def _describe(self, step: str, rows: np.ndarray) -> str:
+        users, items = (len(c[rows].used()) for c in (self.events.users, self.events.items))
+        return f"{step}: {len(rows):,} events, {users:,} users, {items:,} items"
+
+    def _steps(self, kept: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """Each filter's name, and the rows that are left after it."""
+        events, settings = self.events, self.settings
+        for name, rows in self._row_steps(kept, settings.rm_dup_inter):
+            yield name, (kept := rows)
+        if settings.user_inter_num_interval or settings.item_inter_num_interval:
+            kept = _core(events, kept, settings)
+            yield "user_inter_num_interval and item_inter_num_interval", kept
+        if interval := settings.item_target_num_interval:
+            targets = kept[events.has_behavior(settings.target_behavior)[kept]]
+            kept = kept[within(events.items[targets].counts(), interval)[events.items.codes[kept]]]
+            yield "item_target_num_interval", kept
+
+    def _row_steps(self, kept: np.ndarray, keep: str | None) -> Iterator[tuple[str, np.ndarray]]:
+        events = self.events
+        if keep:
+            kept = kept[~_repeated([events.users.codes[kept], events.items.codes[kept]], keep)]
+            yield "rm_dup_inter", kept
+        if self.settings.rm_dup_behavior:
+            columns = [c.codes[kept] for c in (events.users, events.items, events.behaviors) if c]
+            kept = kept[~_repeated(columns, "first")]
+            yield "rm_dup_behavior", kept
+        for name, passed in self.passed:
+            kept = kept[passed[kept]]
+            yield name, kept
 
 
 def _repeated(columns: list[np.ndarray], keep: str) -> np.ndarray:
@@ -73,31 +92,31 @@ def _repeated(columns: list[np.ndarray], keep: str) -> np.ndarray:
 
 
 def _value_filters(
-    events: Events, file: AtomicFile, rows: Rows, config: Config
+    events: Events, file: AtomicFile, rows: Rows, settings: Settings
 ) -> Iterator[tuple[str, np.ndarray]]:
     """`val_interval` on the events' own columns, and then on those of their users and items."""
-    unused = set(config["val_interval"] or {}) - set(file.types)
-    yield "val_interval", _passing(file, rows, config)
-    listed_only = config["filter_inter_by_user_or_item"]
+    unused = set(settings.val_interval or {}) - set(file.types)
+    yield "val_interval", _passing(file, rows, settings)
+    listed_only = settings.filter_inter_by_user_or_item
     for suffix, column in (("user", events.users), ("item", events.items)):
         path: Path = file.path.with_suffix(f".{suffix}")
         if not path.is_file() or not (listed_only or unused):
             continue
-        side, setting = open_atomic(path, config), f"{suffix.upper()}_ID_FIELD"
+        side, setting = open_atomic(path, settings), f"{suffix.upper()}_ID_FIELD"
         if listed_only or unused & set(side.types):
-            key = side.require(config[setting], setting)
-            table = side.read([key, *value_columns(side, config)])
-            ids = as_numpy(table.ids(key))[_passing(side, table, config)]
+            key = side.require(getattr(settings, setting), setting)
+            table = side.read([key, *value_columns(side, settings)])
+            ids = as_numpy(table.ids(key))[_passing(side, table, settings)]
             unused -= set(side.types)
             yield f"filtering by {path.name}", column.among(ids)
     if unused:
         raise InputError(f"val_interval names {min(unused)}, a column that no file has")
 
 
-def _passing(file: AtomicFile, rows: Rows, config: Config) -> np.ndarray:
+def _passing(file: AtomicFile, rows: Rows, settings: Settings) -> np.ndarray:
     passed = np.ones(len(rows.table), dtype=bool)
-    for name in value_columns(file, config):
-        rule = config["val_interval"][name]
+    for name in value_columns(file, settings):
+        rule = (settings.val_interval or {})[name]
         if file.types[name] == "float":
             interval = convert(f"val_interval's {name}", rule, Interval)
             passed &= within(rows.parse(name, _numbers_or_nan), interval)
@@ -111,11 +130,11 @@ def _numbers_or_nan(column: Strings) -> np.ndarray:
     return np.where(as_numpy(empty), np.nan, parse_numbers(pc.if_else(empty, "0", column)))
 
 
-def _core(events: Events, kept: np.ndarray, config: Config) -> np.ndarray:
+def _core(events: Events, kept: np.ndarray, settings: Settings) -> np.ndarray:
     """Drop users and items by their counts, again and again, until none is out of range."""
     rules = [
-        (events.users, config["user_inter_num_interval"]),
-        (events.items, config["item_inter_num_interval"]),
+        (events.users, settings.user_inter_num_interval),
+        (events.items, settings.item_inter_num_interval),
     ]
     while True:
         passed = np.ones(len(kept), dtype=bool)

@@ -1,6 +1,8 @@
 """Users' event sequences, as spans of flat arrays."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,30 +20,45 @@ class Histories:
     Histories may share and skip events, so a prefix or a subset costs no copy of them.
     """
 
-    items: np.ndarray  # [events]
-    behaviors: np.ndarray  # [events], numbered from 1
-    is_target: np.ndarray  # [events], whether the event has the target behavior
+    columns: Mapping[str, np.ndarray]  # [events, ...] each: the four below, and any others
     users: np.ndarray  # [histories], 0 if unknown
     starts: np.ndarray  # [histories]
     ends: np.ndarray  # [histories]
+    at: np.ndarray | None = None  # [histories], when each one's list is shown, if that is known
 
     @classmethod
     def from_lengths(
-        cls,
-        items: np.ndarray,
-        behaviors: np.ndarray,
-        is_target: np.ndarray,
-        users: np.ndarray,
-        lengths: np.ndarray,
+        cls, users: np.ndarray, lengths: np.ndarray, **columns: np.ndarray
     ) -> "Histories":
         ends = np.cumsum(lengths, dtype=np.int64)
-        return cls(items, behaviors, is_target, users, ends - lengths, ends)
+        return cls(columns, users, ends - lengths, ends)
+
+    @property
+    def items(self) -> np.ndarray:
+        """Numbered from 1. Numbers past a catalogue's end are items that it does not hold."""
+        return self.columns["items"]
+
+    @property
+    def behaviors(self) -> np.ndarray:
+        """Numbered from 1."""
+        return self.columns["behaviors"]
+
+    @property
+    def is_target(self) -> np.ndarray:
+        """Whether each event has the target behavior."""
+        return self.columns["is_target"]
+
+    @property
+    def times(self) -> np.ndarray:
+        """As `data.times.Times` holds them."""
+        return self.columns["times"]
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Histories":
-        return replace(self, users=self.users[rows], starts=self.starts[rows], ends=self.ends[rows])
+        at = None if self.at is None else self.at[rows]
+        return Histories(self.columns, self.users[rows], self.starts[rows], self.ends[rows], at)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -60,8 +77,28 @@ class Histories:
     def item_counts(self, n_items: int) -> np.ndarray:
         return np.bincount(self.items[self.events()[1]], minlength=n_items)
 
+    def last_values(self, column: str) -> np.ndarray:
+        """Each history's latest value, or zero for an empty one."""
+        values, filled = self.columns[column], self.ends > self.starts
+        last = np.zeros((len(self), *values.shape[1:]), values.dtype)
+        last[filled] = values[self.ends[filled] - 1]
+        return last
+
     def targets_only(self) -> "Histories":
         return self.gather(*self.target_events())
+
+    def compact(self) -> "Histories":
+        """A copy whose arrays hold these histories' events and no others."""
+        return self.gather(*self.events())
+
+    def within(self, n_items: int, n_behaviors: int) -> "Histories":
+        """Without the events whose item or behavior is outside a catalogue of this size."""
+        rows, positions = self.events()
+        known = (self.items[positions] < n_items) & (self.behaviors[positions] < n_behaviors)
+        return self if known.all() else self.gather(rows[known], positions[known])
+
+    def with_columns(self, **columns: np.ndarray) -> "Histories":
+        return replace(self, columns={**self.columns, **columns})
 
     def until(self, ends: np.ndarray) -> "Histories":
         return replace(self, ends=ends)
@@ -71,28 +108,38 @@ class Histories:
 
     def gather(self, rows: np.ndarray, positions: np.ndarray) -> "Histories":
         """The same users with only these events, which come sorted by row."""
-        return Histories.from_lengths(
-            self.items[positions],
-            self.behaviors[positions],
-            self.is_target[positions],
-            self.users,
-            np.bincount(rows, minlength=len(self)),
-        )
+        columns = {name: values[positions] for name, values in self.columns.items()}
+        lengths = np.bincount(rows, minlength=len(self))
+        return replace(Histories.from_lengths(self.users, lengths, **columns), at=self.at)
 
     def appended(self, items: np.ndarray) -> "Histories":
-        """Each history with one more target event, for models that ignore behaviors."""
-        own = self.gather(*self.events())
-        return Histories.from_lengths(
-            np.insert(own.items, own.ends, items),
-            np.insert(own.behaviors, own.ends, 0),
-            np.insert(own.is_target, own.ends, True),
-            own.users,
-            own.lengths + 1,
-        )
+        """Each history with one more target event, which has no behavior number."""
+        own = self.compact()
+        times = self.last_values("times") if self.at is None else self.at
+        new: dict[str, Any] = {"items": items, "is_target": True, "times": times}
+        columns = {
+            name: np.insert(values, own.ends, new.get(name, 0), axis=0)
+            for name, values in own.columns.items()
+        }
+        return replace(Histories.from_lengths(own.users, own.lengths + 1, **columns), at=self.at)
 
     def padded(self, values: np.ndarray, width: int) -> np.ndarray:
         """Each history's `values`, padded on the right. [events] -> [histories, width]"""
         rows, positions = self.events()
-        table = np.zeros((len(self), width, *values.shape[1:]), dtype=np.int64)
+        table = np.zeros((len(self), width, *values.shape[1:]), dtype=values.dtype)
         table[rows, positions - self.starts[rows]] = values[positions]
         return table
+
+    def latest_items(self, width: int) -> np.ndarray:
+        """Each history's last items, latest first, padded with 0. -> [histories, width]"""
+        rows, positions = self.last(width).events()
+        table = np.zeros((len(self), width), dtype=np.int64)
+        table[rows, self.ends[rows] - 1 - positions] = self.items[positions]
+        return table
+
+    def basket_starts(self) -> np.ndarray:
+        """For each event of compact histories, the first of its user's events at its time."""
+        opens = np.ones(len(self.times), dtype=bool)
+        opens[1:] = self.times[1:] != self.times[:-1]
+        opens[self.starts[self.lengths > 0]] = True
+        return np.asarray(np.maximum.accumulate(np.arange(len(opens)) * opens))

@@ -1,7 +1,7 @@
 """The histories that a user asks recommendations for, from lists, a table or an atomic file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from recbole_ext import limits
 from recbole_ext.data.atomic import AtomicFile, Frame, Source
-from recbole_ext.data.dataset import Catalogue
-from recbole_ext.data.events import Coded, Events, Layout, read_events, stable_order
-from recbole_ext.data.histories import Histories
+from recbole_ext.data.events import Coded, Events, Layout, read_events
+from recbole_ext.data.times import Times, read_times
+from recbole_ext.data.values import BadValue
 from recbole_ext.errors import InputError
+from recbole_ext.settings.common import Settings
 
 Event = str | int | tuple[str | int, str]
 Request: TypeAlias = (
@@ -22,48 +23,50 @@ Request: TypeAlias = (
 )
 
 
-@dataclass(frozen=True)
-class Requested:
-    names: pa.Array  # [histories]: what the `user_id` column will say
-    histories: Histories  # without the events on unknown items
-    unknown_items: int  # the events that were left out
-
-
-def read_request(request: Request, catalogue: Catalogue, needs_behaviors: bool) -> Requested:
-    """Histories keep the order in which their users first appear."""
+def read_request(request: Request, settings: Settings) -> tuple[Events, bool]:
+    """The events in time order, and whether their users have names."""
     if isinstance(request, str | Path):
         request = AtomicFile(Path(request))
     if isinstance(request, pd.DataFrame):
         request = Frame(request, "the table of histories")
     if isinstance(request, Source):
-        events, order, _ = read_events(request, _layout(request, catalogue), [])
-        events, named = events[order], True
-    else:
-        events, named = _from_lists(request), isinstance(request, dict)
-    events = events[stable_order(events.users.codes)]
-    limits.check_count(
-        "a history's length", events.users.counts().max(initial=1), limits.HISTORY_EVENTS
-    )
-
-    behaviors = _behaviors(events, catalogue, needs_behaviors)
-    target, items = catalogue.target_behavior, events.items.numbered(catalogue.items)
-    known, names = items > 0, events.users.values
-    histories = Histories.from_lengths(
-        items[known],
-        behaviors[known],
-        behaviors[known] == target if target else np.ones(known.sum(), dtype=bool),
-        catalogue.users.numbers(names) if named else np.zeros(len(names), dtype=np.int64),
-        events.users[known].counts(),
-    )
-    return Requested(
-        pa.array(names, pa.string() if named else pa.int64()), histories, int((~known).sum())
-    )
+        events, order, _ = read_events(request, _layout(request, settings), [])
+        return events[order], True
+    return _from_lists(request), isinstance(request, dict)
 
 
-def _layout(source: Source, catalogue: Catalogue) -> Layout:
+def read_moments(at: Any, users: np.ndarray) -> Times:
+    """A time for each of these users, from one time, a list in their order, or a mapping."""
+    if isinstance(at, dict | pd.Series):
+        by_user = pd.Series(at).rename(index=str)
+        if missing := set(map(str, users)) - set(by_user.index):
+            raise InputError(f"at has no time for user {min(missing)}")
+        at = by_user[list(map(str, users))]
+    values = list(at) if np.ndim(at) else [at] * len(users)
+    if len(values) != len(users):
+        raise InputError(f"at has {len(values):,} times for {len(users):,} histories")
+    try:
+        return read_times(pa.array([str(value) for value in values], pa.string()))
+    except BadValue as error:
+        raise InputError(f"at {error}") from None
+
+
+def read_ids(ids: Iterable[Any], name: str) -> np.ndarray:
+    """Item ids, as text, from the argument of this name."""
+    if isinstance(ids, str | Path | pd.DataFrame):
+        raise InputError(f"{name} takes a list of item ids")
+    return _coded(list(ids)).values
+
+
+def read_item_table(items: pd.DataFrame | str | Path, settings: Settings) -> Source:
+    is_table = isinstance(items, pd.DataFrame)
+    return Frame(items, "the table of items") if is_table else AtomicFile(Path(items))
+
+
+def _layout(source: Source, settings: Settings) -> Layout:
     """The training files' columns, except that times may be absent and behaviors named outright."""
-    layout = Layout.of(catalogue.config)
-    behavior, time = catalogue.config["BEHAVIOR_FIELD"] or "behavior", layout.time or "timestamp"
+    layout = Layout.of(settings)
+    behavior, time = settings.BEHAVIOR_FIELD or "behavior", layout.time or "timestamp"
     if source.find(behavior):
         layout = replace(layout, behavior=behavior, rating_behaviors=None)
     return replace(layout, time=source.find(time))
@@ -97,18 +100,3 @@ def _from_lists(request: Sequence[Sequence[Event]] | dict[Any, Sequence[Event]])
 
 def _coded(values: Sequence[Any]) -> Coded:
     return Coded.of(pa.array([str(value).strip() for value in values], pa.string()))
-
-
-def _behaviors(events: Events, catalogue: Catalogue, needed: bool) -> np.ndarray:
-    """Behavior numbers. To a model that reads none, an event without one is a target event."""
-    known = catalogue.behaviors
-    if events.behaviors is None and needed and len(known) > 2 and len(events):
-        raise InputError(
-            f"{catalogue.config['model']} needs each event's behavior ({', '.join(known.ids)}), "
-            f"as (item, behavior) pairs or in a {catalogue.config['BEHAVIOR_FIELD']} column"
-        )
-    if events.behaviors is None or len(known) == 1:
-        return np.full(len(events), catalogue.target_behavior or 1)
-    if strange := set(events.behaviors.used()) - set(known.ids):
-        raise InputError(f"the behavior {min(strange)} is not among {', '.join(known.ids)}")
-    return events.behaviors.numbered(known)

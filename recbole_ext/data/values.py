@@ -92,12 +92,3 @@ def parse_dates(column: Strings, layout: str, reason: str) -> np.ndarray:
     if wrong.any():
         raise BadValue(column, wrong, reason)
     return np.asarray(dates.dt.as_unit("ns").astype("int64"))
-
-
-def parse_times(column: Strings) -> np.ndarray:
-    """Values that sort as the times do. The first row decides between numbers and ISO dates."""
-    reason = "is neither a number nor an ISO date, or not of the same kind as the first row's"
-    if is_number(column[:1]).all():
-        refuse_rounded(column)
-        return parse_numbers(column, reason)
-    return parse_dates(column, "ISO8601", reason)

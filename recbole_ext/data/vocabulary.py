@@ -23,6 +23,11 @@ class Vocabulary:
         hashes = pd.util.hash_array(ids.astype(object), hash_key=_HASH_KEY, categorize=False)
         return cls(ids[np.argsort(hashes, kind="stable")])
 
+    def extended(self, ids: np.ndarray) -> "Vocabulary":
+        """With those of the distinct `ids` that are new numbered after the others, by hash."""
+        new = Vocabulary.hashed(ids[self.numbers(ids) == 0])
+        return Vocabulary(np.concatenate([self.tokens[1:], new.tokens[1:]]))
+
     @property
     def ids(self) -> list[str]:
         return list(self.tokens[1:])

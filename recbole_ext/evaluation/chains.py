@@ -2,29 +2,29 @@
 
 import numpy as np
 
-from recbole_ext import processes
-from recbole_ext.data.split import HeldOut
+from recbole_ext.data.splits.base import Queries
 from recbole_ext.evaluation.metrics import first_hit, gains
-from recbole_ext.model.gcb.model import GCB
+from recbole_ext.ranking.stages import Stages
+from recbole_ext.system import processes
 
 
-def evaluate_chains(model: GCB, held_out: HeldOut, ranking: str = "all") -> dict[str, float]:
-    """At each cut-off K:
+def evaluate_chains(stages: Stages, queries: Queries, ranking: str = "all") -> dict[str, float]:
+    """Over the queries that have k targets, at each cut-off K:
 
     - `chain_exact`, the share of users whose exact chain is among the top K;
     - `chain_recall`, the share of held-out items that are anywhere in those K chains;
     - `chain_mhr` and `chain_mndcg`, of the step lists that are read off all the beams.
     """
-    config = model.config
-    exact = np.zeros(len(held_out), dtype=np.int64)
-    anywhere, in_step = np.zeros_like(held_out.targets), np.zeros_like(held_out.targets)
-    depth = max(config["topk"])
-    width = max(depth, model.chain_width)
-    own = processes.own_rows(len(held_out), model.chain_rows(width))
-    found = model.chain_batches(held_out.histories[own], width, ranking == "unseen", None, False)
+    settings, queries = stages.model.settings, queries[queries.targets[:, -1] > 0]
+    exact = np.zeros(len(queries), dtype=np.int64)
+    anywhere, in_step = np.zeros_like(queries.targets), np.zeros_like(queries.targets)
+    depth = max(settings.topk)
+    width = max(depth, stages.chain_width)
+    own = processes.own_rows(len(queries), stages.chain_rows(width))
+    found = stages.chain_batches(queries.histories[own], width, ranking == "unseen")
     for rows, chains in found:
         items = chains.items.numpy()  # [users, chains, k]
-        targets, lists = held_out.targets[own][rows], chains.step_lists(depth).items.numpy()
+        targets, lists = queries.targets[own][rows], chains.step_lists(depth).items.numpy()
         exact[own][rows] = first_hit((items == targets[:, None]).all(axis=2))
         anywhere[own][rows] = first_hit((items[:, None] == targets[:, :, None, None]).any(axis=3))
         in_step[own][rows] = first_hit(lists == targets[:, :, None])
@@ -36,7 +36,7 @@ def evaluate_chains(model: GCB, held_out: HeldOut, ranking: str = "all") -> dict
         "mndcg": (in_step, "ndcg"),
     }
     return {
-        f"chain_{name}@{cutoff}": float(gains(ranks, metric, cutoff).mean())
+        f"chain_{name}@{cutoff}": float(gains(ranks, metric, cutoff).sum() / max(1, ranks.size))
         for name, (ranks, metric) in kinds.items()
-        for cutoff in config["topk"]
+        for cutoff in settings.topk
     }

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+Metrics = dict[str, float]
+NO_TARGET = -1  # the rank at a step for which a query has no target
+
 
 def first_hit(hits: np.ndarray) -> np.ndarray:
     """The rank of the first hit along the last axis, or 0."""
@@ -19,11 +22,11 @@ def gains(ranks: np.ndarray, metric: str, cutoff: int) -> np.ndarray:
 
 
 def summarize(ranks: np.ndarray, cutoffs: Sequence[int]) -> dict[str, float]:
-    """Every metric at every cut-off. [users, k]"""
-    metrics = {}
+    """Every metric at every cut-off. A step counts the queries that have it. [queries, k]"""
+    metrics, counts = {}, (ranks != NO_TARGET).sum(axis=0)
     for cutoff in cutoffs:
         for metric in ("hr", "ndcg"):
-            steps = gains(ranks, metric, cutoff).mean(axis=0)
+            steps = gains(ranks, metric, cutoff).sum(axis=0) / counts.clip(min=1)
             name = f"{metric}@{cutoff}"
             metrics[f"m{name}"] = float(steps.mean())
             metrics[f"s{name}"] = float(np.prod(steps ** (1 / len(steps))))

@@ -1,1 +1,1 @@
-"""RecBole's trainer, with a schedule and safe checkpoints."""
+"""The trainer, its checkpoints, and the choices that are made on validation data."""

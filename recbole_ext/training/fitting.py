@@ -1,97 +1,125 @@
-"""From settings to a trained model, with every `auto` settled on validation data."""
+"""From settings and events to trained stages, with every `auto` settled on validation data."""
 
+import copy
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from recbole.utils import init_seed
+import numpy as np
+from torch import Tensor, nn
 
-from recbole_ext import processes
-from recbole_ext.config.config import Config
-from recbole_ext.data.dataset import EventDataset
+from recbole_ext.data.batches import SELECTED
 from recbole_ext.data.histories import Histories
-from recbole_ext.data.split import HeldOut
+from recbole_ext.data.splits.base import Queries, Split, TrainingData
 from recbole_ext.evaluation.evaluator import Evaluation, evaluate
-from recbole_ext.model.base import MultiStepRecommender, TrainedRecommender
-from recbole_ext.model.registry import build_model
+from recbole_ext.items.counts import TRENDING_HALF_LIFE, decayed_sales
+from recbole_ext.model.base import Choices, MultiStepRecommender, TrainedRecommender
+from recbole_ext.model.protocols import ContinuesTraining
+from recbole_ext.ranking.ranker import Ranker
+from recbole_ext.ranking.second_stage import SecondStage
+from recbole_ext.ranking.stages import Stages, build_ranker
+from recbole_ext.settings.common import Settings
+from recbole_ext.system import processes
+from recbole_ext.system.seeding import seeded
+from recbole_ext.system.storage import Stored, load_tensors
+from recbole_ext.training.schedule import Schedule
 from recbole_ext.training.trainer import Trainer, TrainingState
 
 log = logging.getLogger(__name__)
 
-_CHOICE_LISTS = 8000
+_CHOICE_LISTS, _RANKER_LISTS = 8000, 24_000
 _PHASES = ("data", "tokenize", "train", "evaluate", "total")
 
 
 @dataclass
 class Fit:
-    model: MultiStepRecommender
+    stages: Stages
     training: TrainingState
     valid: Evaluation
-    choices: dict[str, Any]
+    choices: dict[str, Any]  # what validation chose
 
     @property
     def score(self) -> float:
-        return self.valid.metrics[self.model.config["valid_metric"]]
+        return self.valid.metrics[self.stages.model.settings.valid_metric]
 
 
 @dataclass
 class Fitter:
-    """Trains models on one dataset, and keeps the time that each phase took."""
+    """Trains models, and keeps the time that each phase took. It never reads a test query."""
 
-    dataset: EventDataset
     checkpoints: Path | None = None
+    read_checkpoint: Callable[[Path], Stored] = load_tensors
     on_check: Callable[[int, float], None] | None = None
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_PHASES, 0.0))
 
-    def fit(self, config: Config, train: Histories, valid: HeldOut) -> Fit:
-        """The best variant by `valid_metric`."""
-        best = None
-        for choices in self._history_choices(config):
-            variant = config.replace(**choices)
-            if choices:
-                log.info(f"trying history_events={choices['history_events']}")
-            model, training = self.train(
-                variant, train, valid, "-".join(["fit", *choices.values()])
-            )
+    def fit(self, settings: Settings, split: Split) -> Fit:
+        """The best variant by `valid_metric`, trained on the events before validation."""
+        best, data = None, split.before_valid
+        for choices in settings.model_class.training_options(settings, data.events):
+            if choices and issubclass(settings.model_class, TrainedRecommender):
+                log.info("trying " + ", ".join(f"{key}={value}" for key, value in choices.items()))
+            name = "-".join(["fit", *map(str, choices.values())])
+            stages = self.prepare(settings, data, choices, name)
+            training = self._train(stages, data.events, name, Schedule.of, split.valid)
+            with self.timing("train"):
+                self._fit_ranker(stages, split.more_valid or split.valid)
             with self.timing("evaluate"):
-                settled = choices | _settle_ranking(model, valid)
-                fit = Fit(model, training, evaluate(model, valid), settled)
+                chosen = {**choices, **_choose_ranking(stages, split.valid)}
+                valid = evaluate(replace(stages, cross_fitted=True), split.valid)
+            fit = Fit(stages, training, valid, chosen)
             best = fit if best is None or fit.score > best.score else best
         assert best
         return best
 
-    def train(
+    def advance(
+        self, earlier: Stages, data: TrainingData, name: str, epochs: int, new: np.ndarray | None
+    ) -> Stages:
+        """The same choices and ranker over more events.
+
+        A model that can do so goes on from its weights, mainly on the events that `new` marks.
+        Any other, or any model without `new`, is trained anew for `epochs`.
+        """
+        model = earlier.model
+        can_continue = isinstance(model, ContinuesTraining) and new is not None
+        if can_continue and new is not None and model.n_behaviors == data.catalogue.n_behaviors:
+            stages = self.prepare(model.settings, data, model.choices, name, earlier, inherit=True)
+            events = data.events.with_columns(**{SELECTED: _with_replay(data.events, new)})
+            self._train(stages, events, name, Schedule.continuing)
+        else:
+            stages = self.prepare(model.settings, data, model.choices, name, earlier)
+            self._train(stages, data.events, name, lambda *args: Schedule.of(*args).cut(epochs))
+        return stages
+
+    def prepare(
         self,
-        config: Config,
-        events: Histories,
-        valid: HeldOut | None,
-        stage: str,
-        last_epoch: int | None = None,
-    ) -> tuple[MultiStepRecommender, TrainingState]:
-        init_seed(config["seed"], reproducibility=True)
-        model = build_model(config, self.dataset)
-        config.refuse_unread()
-        events = model.visible(events)
-        checkpoint = self.checkpoints and self.checkpoints / f"{stage}.safetensors"
-        resumed = processes.leaders_value(bool(checkpoint and checkpoint.is_file()))
-        if not resumed:
-            with self.timing("tokenize"):
-                self._prepare(model, events)
-        model.to(config["device"])
-        if not isinstance(model, TrainedRecommender):
-            return model, TrainingState()
-        with self.timing("train"):
-            trainer = Trainer(config, model, checkpoint)
-            if checkpoint and resumed:
-                trainer.resume_checkpoint(checkpoint)
-                earlier = sum(epoch.seconds for epoch in trainer.state.epochs)
-                self.seconds["train"] += earlier
-                self.seconds["total"] += earlier
-            return model, trainer.fit(model.batches(events), valid, self.on_check, last_epoch)
+        settings: Settings,
+        data: TrainingData,
+        choices: Choices,
+        name: str = "",
+        earlier: Stages | None = None,
+        inherit: bool = False,
+    ) -> Stages:
+        """Build the stages, and fit all that comes before gradient descent."""
+        catalogue, events = data
+        with seeded(settings.seed), self.timing("tokenize"):
+            model: MultiStepRecommender = settings.model_class(settings, catalogue, choices)
+            ranker = copy.deepcopy(earlier.ranker) if earlier else build_ranker(model, {})
+            if processes.is_leader() and not self._has_checkpoint(name):
+                if earlier and inherit and isinstance(model, ContinuesTraining):
+                    model.inherit(earlier.model, catalogue, model.visible(events))
+                else:
+                    model.prepare(catalogue, model.visible(events))
+            _share(model)
+        if ranker:
+            with seeded(settings.seed), self.timing("tokenize"):
+                if processes.is_leader():
+                    ranker.prepare(model, catalogue, events)
+                _share(ranker)
+        return Stages(model.to(model.device), _popularity(settings, data), ranker)
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
@@ -99,26 +127,80 @@ class Fitter:
         yield
         self.seconds[phase] += perf_counter() - started
 
-    def _prepare(self, model: MultiStepRecommender, events: Histories) -> None:
-        if processes.is_leader():
-            model.prepare(self.dataset, events)
-        if processes.count() > 1:
-            model.load_state_dict(processes.leaders_tensors(model.state_dict()))
+    def _train(
+        self,
+        stages: Stages,
+        events: Histories,
+        name: str,
+        plan: Callable[[TrainedRecommender, int], Schedule],
+        valid: Queries | None = None,
+    ) -> TrainingState:
+        model = stages.model
+        if not isinstance(model, TrainedRecommender):
+            return TrainingState()
+        with self.timing("train"):
+            checkpoint, batches = self._checkpoint(name), model.batches(model.visible(events))
+            trainer = Trainer(model, checkpoint)
+            if checkpoint and processes.leaders_value(self._has_checkpoint(name)):
+                trainer.resume(self.read_checkpoint(checkpoint))
+                earlier = sum(epoch.seconds for epoch in trainer.state.epochs)
+                self.seconds["train"] += earlier
+                self.seconds["total"] += earlier
+            schedule, alone = plan(model, batches.n_targets), replace(stages, ranker=None)
+            return trainer.fit(batches, schedule, (alone, valid) if valid else None, self.on_check)
 
-    def _history_choices(self, config: Config) -> list[dict[str, str]]:
-        if config["history_events"] == "auto" and not self.dataset.sequences.is_target.all():
-            return [{"history_events": "all"}, {"history_events": "target"}]
-        return [{}]
+    def _fit_ranker(self, stages: Stages, queries: Queries) -> None:
+        ranker, model = stages.ranker, stages.model
+        if isinstance(ranker, Ranker):
+            if processes.is_leader():
+                with seeded(model.settings.seed):
+                    ranker.fit(
+                        stages.candidate_batches(queries.sample(_RANKER_LISTS // model.steps))
+                    )
+            ranker.choices = processes.leaders_value(ranker.choices)
+            _share(ranker.networks)
+
+    def _checkpoint(self, name: str) -> Path | None:
+        return self.checkpoints / f"{name}.safetensors" if self.checkpoints and name else None
+
+    def _has_checkpoint(self, name: str) -> bool:
+        return bool((path := self._checkpoint(name)) and path.is_file())
 
 
-def _settle_ranking(model: MultiStepRecommender, valid: HeldOut) -> dict[str, Any]:
-    """Put the best of the model's ranking choices into its config."""
-    settings, sample = model.config.final_config_dict, valid.sample(_CHOICE_LISTS // model.steps)
+def _share(module: nn.Module) -> None:
+    """Give every process the leader's state."""
+    if processes.count() > 1:
+        module.load_state_dict(processes.leaders_tensors(module.state_dict()))
 
-    def score(choice: dict[str, Any]) -> float:
-        settings.update(choice)
-        return evaluate(model, sample).metrics[settings["valid_metric"]]
 
-    best = max(model.ranking_choices(), key=score, default={})
-    settings.update(best)
-    return best
+def _popularity(settings: Settings, data: TrainingData) -> Tensor:
+    """What a visitor with no history gets: what sells now, if times say what now is."""
+    has_now = data.catalogue.dated or settings.split == "date"
+    half_life = TRENDING_HALF_LIFE if has_now else np.inf
+    return decayed_sales(data.events, data.catalogue.n_items, [half_life])[0]
+
+
+def _with_replay(events: Histories, new: np.ndarray) -> np.ndarray:
+    """The new events, and the latest of the others, so that a model does not forget those."""
+    count = max(2 * int(new.sum()), len(new) // 20)
+    since = np.partition(events.times, -min(count, len(new)))[-min(count, len(new))]
+    return np.asarray(new | (events.times >= since))
+
+
+def _choose_ranking(stages: Stages, valid: Queries) -> dict[str, Any]:
+    """Make the best of each stage's choices that need no training."""
+    metric, sample = (
+        stages.model.settings.valid_metric,
+        valid.sample(_CHOICE_LISTS // stages.model.steps),
+    )
+    chosen: dict[str, Any] = {}
+    both: list[MultiStepRecommender | SecondStage] = [stages.model]
+    for stage in [*both, stages.ranker] if stages.ranker else both:
+        scores = []
+        for option in (options := stage.ranking_options()):
+            stage.choices.update(option)
+            scores.append(evaluate(replace(stages, cross_fitted=True), sample).metrics[metric])
+        if options:
+            stage.choices.update(best := options[int(np.argmax(scores))])
+            chosen |= best
+    return chosen

@@ -1,26 +1,41 @@
 """A model's optimizers: the learner, and one for the sparse item tables of a large catalogue."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from recbole_ext.model.item_table import sparse_parameters
-from recbole_ext.storage import prefixed, section
+from recbole_ext.model.layers.item_table import sparse_parameters
+from recbole_ext.settings.common import TrainingSettings
+from recbole_ext.system.storage import prefixed, section
 
 # Adam's momentum carries a seldom seen row about this many learning rates on each gradient.
 _SPARSE_RATE = 16
+_LEARNERS: dict[str, Callable[..., Optimizer]] = {
+    "adam": partial(torch.optim.Adam, fused=True),
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "sgd": torch.optim.SGD,
+    "adagrad": torch.optim.Adagrad,
+    "rmsprop": torch.optim.RMSprop,
+}
+
+
+def _learner(parameters: list[Tensor], settings: TrainingSettings) -> Optimizer:
+    make = _LEARNERS[settings.learner]
+    return make(parameters, lr=settings.learning_rate, weight_decay=settings.weight_decay)
 
 
 class Optimizers:
-    def __init__(self, model: nn.Module, learner: Callable[[list[Tensor]], Optimizer]) -> None:
+    def __init__(self, model: nn.Module, settings: TrainingSettings) -> None:
+        self._clipping: Any = settings.clip_grad_norm
         sparse = sparse_parameters(model)
         self._dense: list[Tensor] = [
             p for p in model.parameters() if p.requires_grad and all(p is not s for s in sparse)
         ]
-        self._parts = {"dense": (learner(self._dense), 1)}
+        self._parts = {"dense": (_learner(self._dense, settings), 1)}
         if sparse:
             self._parts["sparse"] = torch.optim.Adagrad(sparse, eps=1e-8), _SPARSE_RATE
 
@@ -28,9 +43,9 @@ class Optimizers:
         for optimizer, _ in self._parts.values():
             optimizer.zero_grad()
 
-    def step(self, rate: float, clipping: dict[str, Any] | None) -> None:
-        if clipping:
-            nn.utils.clip_grad_norm_(self._dense, **clipping)
+    def step(self, rate: float) -> None:
+        if self._clipping:
+            nn.utils.clip_grad_norm_(self._dense, **self._clipping)
         for optimizer, factor in self._parts.values():
             for group in optimizer.param_groups:
                 group["lr"] = factor * rate

@@ -7,10 +7,10 @@ import torch.distributed as dist
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_ext import processes
 from recbole_ext.data.batches import FUTURE
 from recbole_ext.model.base import TrainedRecommender
-from recbole_ext.model.item_table import sparse_parameters
+from recbole_ext.model.layers.item_table import sparse_parameters
+from recbole_ext.system import processes
 
 
 class _OwnLoss(nn.Module):

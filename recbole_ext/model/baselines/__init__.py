@@ -1,1 +1,1 @@
-"""Rule baselines, and what makes RecBole's own models run here."""
+"""Baselines of our own. RecBole's are in `recbole_ext.recbole`."""

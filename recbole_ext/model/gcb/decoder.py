@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from recbole_ext.config.config import Config
-from recbole_ext.model.products import dot_products
-from recbole_ext.semantic_id.tokenizer import ItemTokenizer
-from recbole_ext.semantic_id.trie import Children
+from recbole_ext.items.tokenizer import ItemTokenizer
+from recbole_ext.items.trie import Children
+from recbole_ext.model.gcb.settings import StepSettings
+from recbole_ext.model.layers.matmul import dot_products
 
 
 class Context(NamedTuple):
@@ -28,11 +28,11 @@ class CodeDecoder(nn.Module):
 
     prefix_scale = 8  # So that these move as fast as the state's projection that they join.
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, settings: StepSettings) -> None:
         super().__init__()
-        levels, size, width = config["code_levels"], config["codebook_size"], config["decoder_size"]
-        self.project = nn.Linear(config["hidden_size"], width)
-        self.tie = nn.Linear(config["hidden_size"], config["hidden_size"], bias=False)
+        levels, size, width = settings.code_levels, settings.codebook_size, settings.decoder_size
+        self.project = nn.Linear(settings.hidden_size, width)
+        self.tie = nn.Linear(settings.hidden_size, settings.hidden_size, bias=False)
         nn.init.eye_(self.tie.weight)
         self.prefixes = nn.Parameter(torch.randn(levels, size, width) * 0.02)
         self.codes = nn.Parameter(torch.randn(levels + 1, size, width) * 0.02)

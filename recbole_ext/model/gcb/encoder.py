@@ -4,10 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from recbole_ext.config.config import Config
-from recbole_ext.errors import InputError
-from recbole_ext.model.dropout import Dropout
-from recbole_ext.model.packing import Packing
+from recbole_ext.model.gcb.settings import StepSettings
+from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.packing import Packing
 
 DISTANCES = 16
 
@@ -43,17 +42,15 @@ class Block(nn.Module):
 class HistoryEncoder(nn.Module):
     """Positions are relative, so a prefix has the same state alone as inside a longer history."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, settings: StepSettings) -> None:
         super().__init__()
-        width, heads = config["hidden_size"], config["n_heads"]
-        if width % heads:
-            raise InputError("hidden_size must be a multiple of n_heads")
+        width, heads = settings.hidden_size, settings.n_heads
         self.input_norm, self.output_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.dropout = Dropout(config["input_dropout_prob"])
+        self.dropout = Dropout(settings.input_dropout_prob)
         self.position_bias = nn.Parameter(torch.zeros(heads, DISTANCES))
         self.blocks = nn.ModuleList(
-            Block(width, heads, config["inner_size"], config["hidden_dropout_prob"])
-            for _ in range(config["n_layers"])
+            Block(width, heads, settings.inner_size, settings.hidden_dropout_prob)
+            for _ in range(settings.n_layers)
         )
 
     def forward(self, inputs: Tensor, packing: Packing) -> Tensor:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from recbole_ext.model.ranking import ItemFilter
-from recbole_ext.semantic_id.trie import Children, CodeTrie
+from recbole_ext.items.trie import Children, CodeTrie
+from recbole_ext.model.lists import ItemFilter, by_row
 
 
 class Beams(NamedTuple):
@@ -25,7 +25,7 @@ Scorer = Callable[[int, Beams, Children], Tensor]
 
 
 def search(
-    trie: CodeTrie, n_rows: int, score: Scorer, width: int, wanted: ItemFilter
+    trie: CodeTrie, n_rows: int, score: Scorer, width: int, item_filter: ItemFilter
 ) -> tuple[Tensor, Tensor]:
     """The items that the beams reach, and their log-probabilities. -> 2 x [rows, width or fewer]
 
@@ -34,23 +34,15 @@ def search(
     """
     rows = torch.arange(n_rows, device=trie.items.device)
     beams = Beams(rows, torch.zeros_like(rows), torch.zeros(n_rows, device=rows.device))
-    barred = barred_pairs(wanted, len(trie.items) + 1)
+    barred = barred_pairs(item_filter, len(trie.items) + 1)
     for depth in range(len(trie.levels)):
         children = trie.expand(depth, beams.nodes)
         scores = beams.scores.index_select(0, children.parents) + score(depth, beams, children)
         beams = Beams(beams.rows.index_select(0, children.parents), children.nodes, scores)
-        close_dead_ends(beams, trie, depth, wanted.allowed, barred)
+        close_dead_ends(beams, trie, depth, item_filter.allowed, barred)
         beams = beams.take(best_in_each_row(beams.rows, beams.scores, n_rows, width))
     items, _ = by_row(beams.rows, trie.items[beams.nodes], n_rows, 0)
     return items, by_row(beams.rows, beams.scores, n_rows, -torch.inf)[0]
-
-
-def by_row(rows: Tensor, values: Tensor, n_rows: int, filler: float) -> tuple[Tensor, Tensor]:
-    """A flat list, sorted by row, as a padded table; and where each row starts in the list."""
-    bounds = torch.searchsorted(rows, torch.arange(n_rows + 1, device=rows.device))
-    counts = bounds.diff()
-    filled = torch.arange(max(1, int(counts.max())), device=rows.device) < counts[:, None]
-    return values.new_full(filled.shape, filler).masked_scatter_(filled, values), bounds[:-1]
 
 
 def best_in_each_row(rows: Tensor, scores: Tensor, n_rows: int, width: int) -> Tensor:
@@ -60,11 +52,11 @@ def best_in_each_row(rows: Tensor, scores: Tensor, n_rows: int, width: int) -> T
     return (starts[:, None] + best)[table.gather(1, best) != -torch.inf]
 
 
-def barred_pairs(wanted: ItemFilter, n_items: int) -> tuple[Tensor, Tensor]:
+def barred_pairs(item_filter: ItemFilter, n_items: int) -> tuple[Tensor, Tensor]:
     """The distinct rows and items that the filter bars beyond what `allowed` does."""
-    pairs = (wanted.rows * n_items + wanted.items).unique()
-    if wanted.allowed is not None:
-        pairs = pairs[wanted.allowed[pairs % n_items]]
+    pairs = (item_filter.rows * n_items + item_filter.items).unique()
+    if item_filter.allowed is not None:
+        pairs = pairs[item_filter.allowed[pairs % n_items]]
     return pairs // n_items, pairs % n_items
 
 

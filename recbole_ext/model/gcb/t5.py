@@ -4,87 +4,119 @@ from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from recbole.data.interaction import Interaction
+from torch import Tensor
 
-from recbole_ext.config.config import Config
-from recbole_ext.hardware import room
-from recbole_ext.model.gcb.search import Beams, barred_pairs, by_row, close_dead_ends
+from recbole_ext.data.batches import FUTURE, Batches, PrefixBatches
+from recbole_ext.data.catalogue import Catalogue
+from recbole_ext.data.histories import Histories
+from recbole_ext.items.trie import CodeTrie
+from recbole_ext.model.base import Choices
+from recbole_ext.model.gcb.model import GCB
+from recbole_ext.model.gcb.search import Beams, barred_pairs, close_dead_ends
+from recbole_ext.model.gcb.settings import T5Settings
 from recbole_ext.model.gcb.t5_layers import LeanT5
-from recbole_ext.model.ranking import Chains, ItemFilter
-from recbole_ext.semantic_id.tokenizer import ItemTokenizer
-from recbole_ext.semantic_id.trie import CodeTrie
+from recbole_ext.model.lists import Chains, ItemFilter, RankedLists, by_row
+from recbole_ext.system.hardware import chunk_multiplier
 
 START, END, FIRST_CODE = 0, 1, 2
 _IGNORED = -100
 _ROWS_AT_ONCE = 64
 
 
-class T5Generator(nn.Module):
+class T5GCB(GCB):
     """Each level's codes are tokens of their own. Collision codes past the last token share it."""
 
-    def __init__(self, config: Config) -> None:
+    settings_class = T5Settings
+    settings: T5Settings
+    beams_at_once = 1 << 10
+
+    def __init__(self, settings: T5Settings, catalogue: Catalogue, choices: Choices) -> None:
         from transformers import T5Config, T5ForConditionalGeneration
 
-        super().__init__()
-        self.config = config
-        self.size = config["codebook_size"]
-        self.levels = config["code_levels"] + 1
+        super().__init__(settings, catalogue, choices)
+        self.size = settings.codebook_size
+        self.levels = settings.code_levels + 1
         shape = T5Config(
             vocab_size=FIRST_CODE + self.levels * self.size,
-            d_model=config["hidden_size"],
-            d_kv=config["head_size"],
-            d_ff=config["inner_size"],
-            num_layers=config["n_layers"],
-            num_heads=config["n_heads"],
-            dropout_rate=config["hidden_dropout_prob"],
+            d_model=settings.hidden_size,
+            d_kv=settings.head_size,
+            d_ff=settings.inner_size,
+            num_layers=settings.n_layers,
+            num_heads=settings.n_heads,
+            dropout_rate=settings.hidden_dropout_prob,
         )
         shape.decoder_start_token_id = START
         self.lean = LeanT5(T5ForConditionalGeneration(shape))
 
-    def tokens(self, items: Tensor, tokenizer: ItemTokenizer) -> Tensor:
+    def tokens(self, items: Tensor) -> Tensor:
         """[rows, items] -> [rows, items * levels], with 0 for padding"""
-        tokens = tokenizer.codes[items].clamp(max=self.size - 1) + self._first_tokens(items.device)
+        tokens = self.tokenizer.codes[items].clamp(max=self.size - 1) + self._first_tokens(
+            items.device
+        )
         return (tokens * (items > 0)[:, :, None]).flatten(1)
 
-    def labels(self, future: Tensor, tokenizer: ItemTokenizer) -> Tensor:
+    def labels(self, future: Tensor) -> Tensor:
         """The chain's tokens and an end token. A chain that is cut short has no end."""
-        labels = torch.cat([self.tokens(future, tokenizer), END * (future[:, -1:] > 0)], dim=1)
+        labels = torch.cat([self.tokens(future), END * (future[:, -1:] > 0)], dim=1)
         return labels.masked_fill(labels == 0, _IGNORED)
 
-    def logits(
-        self, history: Tensor, lengths: Tensor, labels: Tensor, tokenizer: ItemTokenizer
-    ) -> Tensor:
+    def logits(self, history: Tensor, lengths: Tensor, labels: Tensor) -> Tensor:
         """By teacher forcing. -> [rows, labels, vocabulary]"""
         inputs = F.pad(labels[:, :-1].clamp(min=0), (1, 0), value=START)
         order, parts = lengths.argsort(stable=True), []
         # Histories of one length waste no attention.
-        for rows in order.split(_ROWS_AT_ONCE * room(order.device)):
-            memory = self.lean.encode(
-                self.tokens(history[rows], tokenizer), lengths[rows] * self.levels
-            )
+        for rows in order.split(_ROWS_AT_ONCE * chunk_multiplier(order.device)):
+            memory = self.lean.encode(self.tokens(history[rows]), lengths[rows] * self.levels)
             parts.append(self.lean.decode(inputs[rows], memory)[0])
         return torch.cat(parts).index_select(0, order.argsort())
 
-    def loss(
-        self, history: Tensor, lengths: Tensor, future: Tensor, tokenizer: ItemTokenizer
-    ) -> Tensor:
-        """Eq. 18, as a mean over tokens. [rows, window], [rows], [rows, k]"""
-        labels = self.labels(future, tokenizer)
-        return F.cross_entropy(
-            self.logits(history, lengths, labels, tokenizer).flatten(0, 1), labels.flatten()
-        )
+    def batches(self, train: Histories) -> Batches:
+        last_only = self.settings.train_examples == "last"
+        return PrefixBatches(train, self.settings, self.steps, last_only)
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        """Eq. 18, as a mean over tokens."""
+        labels = self.labels(interaction[FUTURE])
+        logits = self.logits(*self._history(interaction), labels)
+        return F.cross_entropy(logits.flatten(0, 1), labels.flatten())
+
+    def rank(self, histories: Histories, topk: int, item_filter: ItemFilter) -> RankedLists:
+        width = max(topk, self.settings.beams)
+        return self.chains(histories, width, item_filter, no_repeat=False).step_lists(topk)
+
+    def chain_width(self) -> int:
+        return self.settings.beams
+
+    def next_items(
+        self, histories: Histories, count: int, item_filter: ItemFilter, position: int
+    ) -> RankedLists:
+        return self.rank(histories, count, item_filter).step(0).normalized()
 
     def chains(
-        self,
-        history: Tensor,
-        lengths: Tensor,
-        width: int,
-        wanted: ItemFilter,
-        no_repeat: bool,
-        tokenizer: ItemTokenizer,
+        self, histories: Histories, width: int, item_filter: ItemFilter, no_repeat: bool
+    ) -> Chains:
+        return self._chains(self.interaction(histories), width, item_filter, no_repeat)
+
+    def step_scores(self, interaction: Interaction) -> Iterator[Tensor]:
+        """Each step's items in the beams, with the score of their best chain; others get -inf."""
+        width, rows = self.settings.beams, self.batch_rows()
+        scores = torch.full(
+            (self.steps, len(interaction), self.n_items), -torch.inf, device=self.device
+        )
+        for start in range(0, len(interaction), rows):
+            part = interaction[start : start + rows]
+            found = self._chains(part, width, ItemFilter.nothing(self.device), False).step_lists(
+                width
+            )
+            scores[:, start : start + rows].scatter_(2, *(t.transpose(0, 1) for t in found))
+        return iter(scores)
+
+    def _chains(
+        self, interaction: Interaction, width: int, item_filter: ItemFilter, no_repeat: bool
     ) -> Chains:
         """Eq. 20. A chain with an ID that is no item's is dropped."""
-        items, _, scores = self.beams(history, lengths, width, wanted, no_repeat, tokenizer)
+        items, _, scores = self.beams(*self._history(interaction), width, item_filter, no_repeat)
         return Chains(items, scores.masked_fill((items == 0).any(dim=2), -torch.inf)).best(width)
 
     def beams(
@@ -92,14 +124,13 @@ class T5Generator(nn.Module):
         history: Tensor,
         lengths: Tensor,
         width: int,
-        wanted: ItemFilter,
+        item_filter: ItemFilter,
         no_repeat: bool,
-        tokenizer: ItemTokenizer,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Eq. 19: each beam's items, tokens and score. A filter implies the trie."""
-        trie, size = tokenizer.trie, len(history)
-        constrained = self.config["constrained"] or no_repeat or not wanted.bars_nothing
-        memory = self.lean.encode(self.tokens(history, tokenizer), lengths * self.levels)
+        trie, size = self.tokenizer.trie, len(history)
+        constrained = self.settings.constrained or no_repeat or not item_filter.bars_nothing
+        memory = self.lean.encode(self.tokens(history), lengths * self.levels)
         past = None
         tokens, items = history.new_full((size, 1, 1), START), history.new_zeros(size, 1, 0)
         scores, nodes = torch.zeros(size, 1, device=history.device), history.new_zeros(size, 1)
@@ -107,7 +138,7 @@ class T5Generator(nn.Module):
             logits, past = self.lean.decode(tokens[:, :, -1].reshape(-1, 1), memory, past)
             totals = logits[:, 0].log_softmax(dim=1) + scores.view(-1, 1)
             if constrained:
-                open_to = wanted.for_beams(items, no_repeat)
+                open_to = item_filter.for_beams(items, no_repeat)
                 scores, parents, nodes = self._along_trie(
                     totals, nodes * (depth > 0), depth, width, trie, open_to
                 )
@@ -138,14 +169,14 @@ class T5Generator(nn.Module):
         depth: int,
         width: int,
         trie: CodeTrie,
-        wanted: ItemFilter,
+        item_filter: ItemFilter,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Each history's best children: scores, beams and nodes. -> 3 x [rows, up to width]"""
         size, beams = nodes.shape
         parents, children, _ = trie.expand(depth, nodes.flatten())
         found = Beams(parents, children, totals[parents, self._token_of(children, depth, trie)])
         close_dead_ends(
-            found, trie, depth, wanted.allowed, barred_pairs(wanted, len(trie.items) + 1)
+            found, trie, depth, item_filter.allowed, barred_pairs(item_filter, len(trie.items) + 1)
         )
         table, starts = by_row(parents // beams, found.scores, size, -torch.inf)
         scores, best = table.topk(min(width, table.shape[1]), dim=1)
@@ -153,7 +184,7 @@ class T5Generator(nn.Module):
         return scores, parents[best] % beams, children[best]
 
     def _depths(self) -> Iterator[int]:
-        return (depth for _ in range(self.config["target_len"]) for depth in range(self.levels))
+        return (depth for _ in range(self.settings.target_len) for depth in range(self.levels))
 
     def _first_tokens(self, device: torch.device) -> Tensor:
         return FIRST_CODE + self.size * torch.arange(self.levels, device=device)

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from recbole_ext.model.dropout import Dropout
-from recbole_ext.model.packing import pack
-from recbole_ext.model.products import dot_products, look_up
-from recbole_ext.model.softmax import matmul_dtype
+from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.matmul import dot_products, look_up
+from recbole_ext.model.layers.packing import pack
+from recbole_ext.model.layers.softmax import matmul_dtype
 
 KeysValues = tuple[Tensor, Tensor]  # 2 x [rows, heads, length, head size]
 

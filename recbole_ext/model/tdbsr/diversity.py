@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from recbole_ext.hardware import room
-from recbole_ext.model.softmax import matmul_dtype
+from recbole_ext.model.layers.softmax import matmul_dtype
 from recbole_ext.model.tdbsr.events import Slots
+from recbole_ext.system.hardware import chunk_multiplier
 
 _SCORES_AT_ONCE = 1 << 23
 
@@ -36,7 +36,7 @@ def _chunks(counts: Tensor, n_items: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Rows with about as many events each, and those events; the last fills a shorter row."""
     sizes, order = counts.sort(descending=True, stable=True)
     starts, done, rows_with_events = counts.cumsum(0) - counts, 0, int((counts > 0).sum())
-    events_at_once = _SCORES_AT_ONCE * room(counts.device) // n_items
+    events_at_once = _SCORES_AT_ONCE * chunk_multiplier(counts.device) // n_items
     while done < rows_with_events:
         most = int(sizes[done])
         end = min(rows_with_events, done + max(1, events_at_once // most))

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from recbole_ext.model.products import dot_products
+from recbole_ext.model.layers.matmul import dot_products
 
 _POPULAR = 8192
 _SAMPLE = 2048

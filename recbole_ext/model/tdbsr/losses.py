@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from recbole_ext.model.candidates import Candidates
-from recbole_ext.model.softmax import Bonus, softmax_loss
+from recbole_ext.model.layers.negatives import Candidates
+from recbole_ext.model.layers.softmax import Bonus, softmax_loss
 
 
 def binary_loss(log_probs: Tensor, targets: Tensor) -> Tensor:

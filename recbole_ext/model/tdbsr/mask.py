@@ -4,15 +4,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from recbole_ext.config.config import Config
+from recbole_ext.model.tdbsr.settings import TDBSRSettings
 
 
 class MaskGenerator(nn.Module):
-    def __init__(self, config: Config) -> None:
+    def __init__(self, settings: TDBSRSettings) -> None:
         super().__init__()
-        self.recent, self.threshold = config["recent_items"], config["trend_threshold"]
+        self.recent, self.threshold = settings.recent_items, settings.trend_threshold
         # From the identity, the first split is by likeness to the recent items, and not by chance.
-        self.transform = nn.Parameter(torch.eye(config["embedding_size"]))
+        self.transform = nn.Parameter(torch.eye(settings.embedding_size))
 
     def forward(self, vectors: Tensor, directions: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
         """Each event's cosine to the trend proxy, and its mask. -> 2 x [rows, length]

@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from recbole_ext.model.softmax import matmul_dtype
+from recbole_ext.model.layers.softmax import matmul_dtype
 from recbole_ext.model.tdbsr.events import Slots
 
 

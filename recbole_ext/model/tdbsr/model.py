@@ -1,24 +1,24 @@
-"""TDBSR as a RecBole model. `_read` is the paper's Figure 2."""
+"""TDBSR as a RecBole model. `_encode` is the paper's Figure 2."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_ext.config.config import Config
 from recbole_ext.data.batches import BEHAVIORS, FUTURE, FUTURE_BEHAVIOR, Batches, PrefixBatches
-from recbole_ext.data.dataset import Catalogue, EventDataset
+from recbole_ext.data.catalogue import Catalogue
 from recbole_ext.data.histories import Histories
 from recbole_ext.errors import InputError
-from recbole_ext.model.base import TrainedRecommender
-from recbole_ext.model.candidates import draw_candidates
-from recbole_ext.model.dropout import Dropout
-from recbole_ext.model.products import dot_products, look_up
-from recbole_ext.model.ranking import RankedLists
-from recbole_ext.model.steps import StepShift
+from recbole_ext.model.base import Choices, TrainedRecommender
+from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.matmul import dot_products, look_up
+from recbole_ext.model.layers.negatives import draw_candidates
+from recbole_ext.model.layers.steps import StepShift
+from recbole_ext.model.lists import RankedLists
 from recbole_ext.model.tdbsr.diversity import diversity_features
 from recbole_ext.model.tdbsr.events import Slots, right_aligned
 from recbole_ext.model.tdbsr.index import ItemIndex
@@ -26,13 +26,15 @@ from recbole_ext.model.tdbsr.losses import binary_loss, tied_loss
 from recbole_ext.model.tdbsr.mask import MaskGenerator
 from recbole_ext.model.tdbsr.outputs import Diversity, FreeOutputs, TiedOutputs
 from recbole_ext.model.tdbsr.repeat import RepeatOrNew, mix_in, mix_in_found
+from recbole_ext.model.tdbsr.settings import TDBSRSettings
 from recbole_ext.model.tdbsr.tail_enhancement import TailEnhancedEmbedding
 from recbole_ext.model.tdbsr.trend import AuxiliaryIntent, Gate, InterestTrend
 
 INDEXED_CATALOGUE = 200_000
+_TRAINING_TARGETS = 1_000_000
 
 
-class Reading(NamedTuple):
+class Encoded(NamedTuple):
     """What the model makes of a batch of histories."""
 
     state: Tensor  # [rows, 2d]
@@ -44,53 +46,66 @@ class Reading(NamedTuple):
 class TDBSR(TrainedRecommender):
     """Trend-Detection and Diversity-Aware for Multi-Behavior Sequential Recommendation."""
 
+    settings_class = TDBSRSettings
+    settings: TDBSRSettings
     reads_behaviors = True
     auxiliary: Tensor  # the behaviors that ABIP reads
     shares: Tensor  # [items], of the training events
 
-    def __init__(self, config: Config, dataset: Catalogue) -> None:
-        super().__init__(config, dataset)
-        size, n_behaviors = config["embedding_size"], max(2, len(dataset.behaviors))
-        _check_settings(config)
-        self.target = dataset.target_behavior
+    def __init__(self, settings: TDBSRSettings, catalogue: Catalogue, choices: Choices) -> None:
+        super().__init__(settings, catalogue, choices)
+        size, n_behaviors = settings.embedding_size, self.n_behaviors
+        self.target = catalogue.target_behavior
         auxiliary = [number for number in range(1, n_behaviors) if number != self.target]
         self.register_buffer("auxiliary", torch.tensor(auxiliary).long(), persistent=False)
         # A query is a step ahead, or in training an auxiliary behavior to predict.
-        n_queries = self.steps + (n_behaviors - 1 if config["auxiliary_ratio"] else 0)
+        n_queries = self.steps + (n_behaviors - 1 if settings.auxiliary_ratio else 0)
 
-        self.items = TailEnhancedEmbedding(config, self.n_items)
+        self.items = TailEnhancedEmbedding(settings, self.n_items)
         self.behaviors = nn.Parameter(torch.randn(n_behaviors, size) * 0.05)
         self.transitions = nn.Parameter(torch.randn(n_behaviors * n_behaviors, size) * 0.05)
-        self.ask = StepShift(n_queries, 2 * size, scale=0.1) if n_queries > 1 else None
-        self.dropout = Dropout(config["input_dropout_prob"])
-        self.mask = MaskGenerator(config) if config["use_mask"] else None
-        self.trend = InterestTrend(config) if config["use_hitm"] else None
-        self.intent = AuxiliaryIntent(config) if config["use_abip"] and auxiliary else None
+        self.step_embedding = StepShift(n_queries, 2 * size, scale=0.1) if n_queries > 1 else None
+        self.dropout = Dropout(settings.input_dropout_prob)
+        self.mask = MaskGenerator(settings) if settings.use_mask else None
+        self.trend = InterestTrend(settings) if settings.use_hitm else None
+        self.intent = AuxiliaryIntent(settings) if settings.use_abip and auxiliary else None
         if not (self.trend or self.intent):
             raise InputError("without use_hitm, TDBSR needs use_abip and auxiliary behaviors")
-        self.gate = Gate(2 * size, config["gate_bias"]) if self.trend and self.intent else None
-        self.diversity = diversity_features(2 * size) if config["use_idem"] else None
-        self.outputs = (TiedOutputs if config["tie_outputs"] else FreeOutputs)(config, self.n_items)
+        self.gate = Gate(2 * size, settings.gate_bias) if self.trend and self.intent else None
+        self.diversity = diversity_features(2 * size) if settings.use_idem else None
+        self.outputs = (TiedOutputs if settings.tie_outputs else FreeOutputs)(
+            settings, self.n_items
+        )
         self.repeat = None
-        if config["repeat_mixture"]:
-            self.repeat = RepeatOrNew(config, self.n_items, n_behaviors, n_queries)
+        if settings.repeat_mixture:
+            self.repeat = RepeatOrNew(settings, self.n_items, n_behaviors, n_queries)
         self.register_buffer("shares", torch.zeros(self.n_items))
-        can_index = config["tie_outputs"] and config["repeat_mixture"] and self.device.type == "cpu"
+        can_index = settings.tie_outputs and settings.repeat_mixture and self.device.type == "cpu"
         self.has_shortlists = can_index and self.n_items > INDEXED_CATALOGUE
         # What ranking derives from the weights, kept until they change.
         self._catalogue: tuple[Tensor, Tensor] | None = None
         self._index: ItemIndex | None = None
 
-    def prepare(self, dataset: EventDataset, train: Histories) -> None:
+    def prepare(self, catalogue: Catalogue, train: Histories) -> None:
         counts = torch.from_numpy(train.item_counts(self.n_items)).float()
         self.items.choose_tail(counts)
         self.shares.copy_(counts / counts.sum())
         if self.repeat:
             self.repeat.count(train)
 
+    def inherit(self, earlier: "TDBSR", catalogue: Catalogue, train: Histories) -> None:
+        self.copy_weights(earlier)
+        self.prepare(catalogue, train)
+
+    def default_epochs(self, n_targets: int) -> int:
+        return int(np.clip(round(_TRAINING_TARGETS / n_targets), 1, 7))
+
+    def embed_items(self, items: Tensor) -> Tensor:
+        return F.normalize(self.items(items), dim=1)
+
     def batches(self, train: Histories) -> Batches:
-        ratio = self.config["auxiliary_ratio"]
-        batches = PrefixBatches(train, self.config, self.steps, auxiliary_ratio=ratio)
+        ratio = self.settings.auxiliary_ratio
+        batches = PrefixBatches(train, self.settings, self.steps, auxiliary_ratio=ratio)
         batches.largest_default = 512
         return batches
 
@@ -99,16 +114,16 @@ class TDBSR(TrainedRecommender):
         targets, kinds = interaction[FUTURE][rows, steps], interaction[FUTURE_BEHAVIOR][rows, steps]
         items, behaviors = (events[rows] for events in self._events(interaction))
         queries = torch.where(self._is_target(kinds), steps, self.steps + kinds - 1)
-        reading = self._read(items, behaviors, queries, interaction[self.USER_ID][rows])
-        if self.config["loss_type"] == "BCE":
-            return binary_loss(self._log_probs(reading, items), targets)
+        encoded = self._encode(items, behaviors, queries, interaction[self.USER_ID][rows])
+        if self.settings.loss_type == "BCE":
+            return binary_loss(self._log_probs(encoded, items), targets)
         if isinstance(self.outputs, FreeOutputs):
-            return F.nll_loss(self._log_probs(reading, items), targets)
+            return F.nll_loss(self._log_probs(encoded, items), targets)
         needed = torch.cat([items[items > 0], targets])
-        candidates = draw_candidates(needed, self.shares, self.config["negatives"])
-        query, scored = self.outputs(reading.state, reading.diversity), candidates.items
+        candidates = draw_candidates(needed, self.shares, self.settings.negatives)
+        query, scored = self.outputs(encoded.state, encoded.diversity), candidates.items
         return tied_loss(
-            query, reading.choice, items, targets, candidates, *self._scored_by(scored)
+            query, encoded.choice, items, targets, candidates, *self._scored_by(scored)
         )
 
     def after_step(self, interaction: Interaction) -> None:
@@ -124,29 +139,28 @@ class TDBSR(TrainedRecommender):
 
     def shortlists(self, interaction: Interaction, size: int) -> Iterator[RankedLists]:
         self._index = self._index or ItemIndex(*self._every_item(), self.shares)
-        for reading, items in self._steps(interaction):
-            assert reading.choice is not None
-            query = self.outputs(reading.state, reading.diversity)
+        for encoded, items in self._steps(interaction):
+            assert encoded.choice is not None
+            query = self.outputs(encoded.state, encoded.diversity)
             found = self._index.search(query, size + items.shape[1])
-            yield mix_in_found(found, items, reading.choice, size)
+            yield mix_in_found(found, items, encoded.choice, size)
 
-    def on_trend(self, interaction: Interaction) -> Tensor:
-        """Which events are trend and not diversity, with the latest last. -> [rows, length]"""
-        return next(self._steps(interaction))[0].on_trend
+    def on_trend(self, histories: Histories) -> Tensor:
+        return next(self._steps(self.interaction(histories)))[0].on_trend
 
-    def _steps(self, interaction: Interaction) -> Iterator[tuple[Reading, Tensor]]:
-        """Each step's reading, and the items that were read."""
+    def _steps(self, interaction: Interaction) -> Iterator[tuple[Encoded, Tensor]]:
+        """Each step's encoded, and the items that were read."""
         items, behaviors = self._events(interaction)
         for step in range(self.steps):
-            yield self._read(items, behaviors, items.new_full((len(items),), step)), items
+            yield self._encode(items, behaviors, items.new_full((len(items),), step)), items
 
-    def _read(
+    def _encode(
         self,
         items: Tensor,
         behaviors: Tensor,
         queries: Tensor,
         users: Tensor | None = None,
-    ) -> Reading:
+    ) -> Encoded:
         real, (distinct, places) = items > 0, items.unique(return_inverse=True)
         table = self.items(distinct)
         vectors, directions = look_up(table, places), look_up(F.normalize(table, dim=1), places)
@@ -171,8 +185,8 @@ class TDBSR(TrainedRecommender):
             kinds = self.auxiliary
             parts.append(self.intent(vectors, behaviors, kinds, look_up(self.behaviors, kinds)))
         state = self.gate(*parts) if self.gate else parts[0]
-        if self.ask:
-            state = self.ask(state, queries)
+        if self.step_embedding:
+            state = self.step_embedding(state, queries)
         if self.diversity:
             slots = Slots.where(real & ~on_trend)
             diversity = Diversity(self.diversity(events(slots, 1 - mask)), slots)
@@ -182,22 +196,22 @@ class TDBSR(TrainedRecommender):
             choice = self.repeat(
                 items, behaviors, self._is_target(behaviors), *likeness, queries, users
             )
-        return Reading(state, diversity, choice, on_trend)
+        return Encoded(state, diversity, choice, on_trend)
 
-    def _log_probs(self, reading: Reading, items: Tensor) -> Tensor:
-        logits: Tensor = self.outputs(reading.state, reading.diversity)
+    def _log_probs(self, encoded: Encoded, items: Tensor) -> Tensor:
+        logits: Tensor = self.outputs(encoded.state, encoded.diversity)
         if isinstance(self.outputs, TiedOutputs):
             directions, bias = self._every_item()
             logits = dot_products(logits, directions) + bias
         logits[:, 0] = -1e9
-        if reading.choice is None:
+        if encoded.choice is None:
             return logits.log_softmax(dim=1)
-        return mix_in(logits, items, reading.choice)
+        return mix_in(logits, items, encoded.choice)
 
     def _scored_by(self, items: Tensor) -> tuple[Tensor, Tensor]:
         """Under tied outputs, these items' unit vectors and biases. [n] -> [n, d], [n]"""
         assert isinstance(self.outputs, TiedOutputs)
-        return F.normalize(self.items(items), dim=1), self.outputs.bias(items)[:, 0]
+        return self.embed_items(items), self.outputs.bias(items)[:, 0]
 
     def _every_item(self) -> tuple[Tensor, Tensor]:
         if torch.is_grad_enabled():
@@ -217,12 +231,3 @@ class TDBSR(TrainedRecommender):
 
     def _is_target(self, behaviors: Tensor) -> Tensor:
         return behaviors == self.target if self.target else behaviors > 0
-
-
-def _check_settings(config: Config) -> None:
-    if 2 * config["embedding_size"] % config["n_heads"]:
-        raise InputError("twice embedding_size must be a multiple of n_heads")
-    if config["use_idem"] and not config["use_mask"]:
-        raise InputError("use_idem needs use_mask, without which no event is diversity")
-    if config["loss_type"] not in ("CE", "BCE"):
-        raise InputError(f"TDBSR's loss_type is CE or BCE, not {config['loss_type']}")

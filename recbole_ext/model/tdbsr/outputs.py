@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from recbole_ext.config.config import Config
-from recbole_ext.model.item_table import ItemTable
+from recbole_ext.model.layers.item_table import ItemTable
 from recbole_ext.model.tdbsr.diversity import max_features, max_scores
 from recbole_ext.model.tdbsr.events import Slots
+from recbole_ext.model.tdbsr.settings import TDBSRSettings
 
 
 class Diversity(NamedTuple):
@@ -20,10 +20,10 @@ class Diversity(NamedTuple):
 class Mix(nn.Module):
     """Eq. 17, on logits. Lambda weighs the trend."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, settings: TDBSRSettings) -> None:
         super().__init__()
-        weight = torch.tensor(config["trend_weight"]).logit(eps=1e-6)
-        self.logit = nn.Parameter(weight, config["learn_trend_weight"] and config["use_idem"])
+        weight = torch.tensor(settings.trend_weight).logit(eps=1e-6)
+        self.logit = nn.Parameter(weight, settings.learn_trend_weight and settings.use_idem)
 
     def forward(self, trend: Tensor, diversity: Tensor, present: Tensor) -> Tensor:
         """A row with no diversity event gets nothing from that side."""
@@ -34,11 +34,11 @@ class Mix(nn.Module):
 class FreeOutputs(nn.Module):
     """The paper's: each side has an output matrix of its own."""
 
-    def __init__(self, config: Config, n_items: int) -> None:
+    def __init__(self, settings: TDBSRSettings, n_items: int) -> None:
         super().__init__()
-        width = 2 * config["embedding_size"]
-        self.trend, self.mix = nn.Linear(width, n_items), Mix(config)
-        if config["use_idem"]:
+        width = 2 * settings.embedding_size
+        self.trend, self.mix = nn.Linear(width, n_items), Mix(settings)
+        if settings.use_idem:
             self.diversity = nn.Linear(width, n_items)
 
     def forward(self, state: Tensor, diversity: Diversity | None) -> Tensor:
@@ -53,11 +53,11 @@ class FreeOutputs(nn.Module):
 class TiedOutputs(nn.Module):
     """Cosines to the item embeddings. IDEM pools before them, so a history is one query vector."""
 
-    def __init__(self, config: Config, n_items: int) -> None:
+    def __init__(self, settings: TDBSRSettings, n_items: int) -> None:
         super().__init__()
-        size, self.temperature = config["embedding_size"], config["temperature"]
-        self.trend, self.mix = nn.Linear(2 * size, size), Mix(config)
-        if config["use_idem"]:
+        size, self.temperature = settings.embedding_size, settings.temperature
+        self.trend, self.mix = nn.Linear(2 * size, size), Mix(settings)
+        if settings.use_idem:
             self.diversity = nn.Linear(2 * size, size)
         self.bias = ItemTable(torch.zeros(n_items, 1))
 

@@ -5,12 +5,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from recbole_ext.config.config import Config
 from recbole_ext.data.histories import Histories
-from recbole_ext.model.ranking import RankedLists, best_of
+from recbole_ext.model.lists import RankedLists, best_of
 from recbole_ext.model.tdbsr.events import Slots
 from recbole_ext.model.tdbsr.index import Found
 from recbole_ext.model.tdbsr.mixer import Mixer
+from recbole_ext.model.tdbsr.settings import TDBSRSettings
 
 _MOST_TARGETS_SINCE = 7
 _LIKENESSES = 5
@@ -25,14 +25,16 @@ class RepeatOrNew(nn.Module):
 
     counts: Tensor  # [folds, items, behaviors]: the training events of each fold of users
 
-    def __init__(self, config: Config, n_items: int, n_behaviors: int, n_queries: int) -> None:
+    def __init__(
+        self, settings: TDBSRSettings, n_items: int, n_behaviors: int, n_queries: int
+    ) -> None:
         super().__init__()
-        length, width = config["MAX_ITEM_LIST_LENGTH"], config["repeat_size"]
+        length, width = settings.MAX_ITEM_LIST_LENGTH, settings.repeat_size
         self.register_buffer("counts", torch.zeros(_FOLDS, n_items, n_behaviors))
         self.sizes = [length, length, n_behaviors, _MOST_TARGETS_SINCE + 1, n_queries]
         self.symbols = nn.Linear(sum(self.sizes), width, bias=False)
         self.numbers = nn.Linear(3 * n_behaviors + _LIKENESSES + 2, width)
-        self.mixer = Mixer(length, width, config["repeat_layers"], 1, 16, 2 * width)
+        self.mixer = Mixer(length, width, settings.repeat_layers, 1, 16, 2 * width)
         self.summary = nn.Linear(width, width)
         self.score = nn.Sequential(
             nn.GELU(), nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1)

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from recbole_ext.config.config import Config
-from recbole_ext.model.item_table import ItemTable
-from recbole_ext.model.products import look_up
+from recbole_ext.model.layers.item_table import ItemTable
+from recbole_ext.model.layers.matmul import look_up
 from recbole_ext.model.tdbsr.events import Slots
+from recbole_ext.model.tdbsr.settings import TDBSRSettings
 
 
 class TailEnhancedEmbedding(ItemTable):
@@ -15,16 +15,14 @@ class TailEnhancedEmbedding(ItemTable):
     tail: Tensor  # [tail items]
     context: Tensor  # [tail items, d]
 
-    def __init__(self, config: Config, n_items: int) -> None:
+    def __init__(self, settings: TDBSRSettings, n_items: int) -> None:
         # Without tied outputs a step costs by the catalogue anyway, as the paper has it.
-        super().__init__(
-            torch.randn(n_items, config["embedding_size"]) * 0.05, config["tie_outputs"]
-        )
-        self.alpha, self.beta = config["tail_alpha"], config["tail_beta"]
-        self.reach, self.write_back = config["tail_reach"], config["tail_write_back"]
-        size = int(config["tail_share"] * (n_items - 1)) if config["use_teem"] else 0
+        super().__init__(torch.randn(n_items, settings.embedding_size) * 0.05, settings.tie_outputs)
+        self.alpha, self.beta = settings.tail_alpha, settings.tail_beta
+        self.reach, self.write_back = settings.tail_reach, settings.tail_write_back
+        size = int(settings.tail_share * (n_items - 1)) if settings.use_teem else 0
         self.register_buffer("tail", torch.arange(1, size + 1))
-        self.register_buffer("context", torch.zeros(size, config["embedding_size"]))
+        self.register_buffer("context", torch.zeros(size, settings.embedding_size))
 
     @torch.no_grad()
     def choose_tail(self, counts: Tensor) -> None:

@@ -3,26 +3,26 @@
 import torch
 from torch import Tensor, nn
 
-from recbole_ext.config.config import Config
-from recbole_ext.model.dropout import Dropout
+from recbole_ext.model.layers.dropout import Dropout
 from recbole_ext.model.tdbsr.events import Slots
 from recbole_ext.model.tdbsr.mixer import Mixer
+from recbole_ext.model.tdbsr.settings import TDBSRSettings
 
 
-def _mixer(config: Config, length: int, token_inner: int) -> Mixer:
-    width, blocks = 2 * config["embedding_size"], config["n_layers"]
-    return Mixer(length, width, blocks, config["n_heads"], token_inner, config["inner_size"])
+def _mixer(settings: TDBSRSettings, length: int, token_inner: int) -> Mixer:
+    width, blocks = 2 * settings.embedding_size, settings.n_layers
+    return Mixer(length, width, blocks, settings.n_heads, token_inner, settings.inner_size)
 
 
 class InterestTrend(nn.Module):
     """HITM: mixes the trend's events, and pools them by attention."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, settings: TDBSRSettings) -> None:
         super().__init__()
-        self.length = config["MAX_ITEM_LIST_LENGTH"]
-        self.mixer = _mixer(config, self.length, config["token_inner_size"])
-        self.attention = nn.Linear(2 * config["embedding_size"], 1, bias=False)
-        self.dropout = Dropout(config["dropout_prob"])
+        self.length = settings.MAX_ITEM_LIST_LENGTH
+        self.mixer = _mixer(settings, self.length, settings.token_inner_size)
+        self.attention = nn.Linear(2 * settings.embedding_size, 1, bias=False)
+        self.dropout = Dropout(settings.dropout_prob)
 
     def forward(self, events: Tensor, slots: Slots) -> Tensor:
         """[cells, 2d] -> [rows, 2d], zero for a row with no trend"""
@@ -36,10 +36,10 @@ class InterestTrend(nn.Module):
 class AuxiliaryIntent(nn.Module):
     """ABIP: mixes the latest events of each auxiliary behavior, and averages the last of each."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, settings: TDBSRSettings) -> None:
         super().__init__()
-        self.length = config["intent_length"]
-        self.mixer = _mixer(config, self.length, min(config["token_inner_size"], 4 * self.length))
+        self.length = settings.intent_length
+        self.mixer = _mixer(settings, self.length, min(settings.token_inner_size, 4 * self.length))
 
     def forward(
         self, vectors: Tensor, behaviors: Tensor, kinds: Tensor, kind_vectors: Tensor

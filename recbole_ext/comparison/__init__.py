@@ -1,1 +1,0 @@
-"""Many runs at once: benchmarks, their tables and figures, and tuning."""

@@ -1,1 +1,0 @@
-"""Settings: where they come from, their types, and RecBole's `Config` over them."""

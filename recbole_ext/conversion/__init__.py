@@ -1,1 +1,0 @@
-"""From event logs and item tables, as people export them, to atomic files."""

@@ -1,0 +1,38 @@
+"""What a saved model remembers of its events' times, to place a request's events among them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recbole_ext.data.histories import Histories, spans
+
+
+@dataclass(frozen=True)
+class Clock:
+    end: float = 0  # the time of the last training event
+    gap: float = 1  # the usual time from one of a user's events to the next
+    origin: float | None = None  # where each user's times start, if they are only positions
+
+    @classmethod
+    def of(cls, events: Histories) -> "Clock":
+        rows, positions = events.events()
+        times = events.times[positions]
+        gaps = np.diff(times)[(np.diff(rows) == 0) & (np.diff(times) > 0)]
+        gap = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2].item() if len(gaps) else 1
+        origin = times[0].item() if are_positions(events) else None
+        return cls(times.max().item(), gap, origin)
+
+    def invent_times(self, lengths: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """For histories that have none: at the usual pace, up to just before each one's `at`."""
+        rows, places = spans(np.zeros_like(lengths), lengths)
+        if self.origin is not None:
+            return self.origin + places
+        back = np.minimum(lengths[rows] - places, abs(self.end) // self.gap + 1).astype(at.dtype)
+        return np.asarray(at[rows] - back * at.dtype.type(self.gap))
+
+
+def are_positions(events: Histories) -> bool:
+    """Whether the times only count each user's events, so that they say nothing across users."""
+    filled = events[events.lengths > 0]
+    first, last = events.times[filled.starts], events.times[filled.ends - 1]
+    return bool((first == first[0]).all() and (last - first == filled.lengths - 1).all())

@@ -1,0 +1,1 @@
+"""Where atomic files come from: exported logs, and downloads."""

@@ -1,0 +1,92 @@
+"""Finding a dataset's folder, and fetching it from RecBole's list if it is absent."""
+
+import hashlib
+import http.client
+import logging
+import shutil
+import urllib.request
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+from tqdm import tqdm
+
+from recbole_ext.errors import InputError, did_you_mean
+from recbole_ext.settings.common import Settings
+from recbole_ext.settings.yaml_files import RECBOLE, read_settings
+from recbole_ext.system.files import replacing
+
+log = logging.getLogger(__name__)
+
+URL_LIST = RECBOLE / "properties" / "dataset" / "url.yaml"
+_SUFFIXES = (".inter", ".item", ".user")
+
+
+def find_dataset(settings: Settings) -> Path:
+    """The folder of atomic files: under `data_path`, else in RecBole's wheel, else downloaded."""
+    name = settings.dataset
+    folder = Path(settings.data_path) / name
+    if any(folder.glob("*.inter")):
+        return folder
+    if name == "ml-100k":
+        return RECBOLE / "dataset_example" / name
+    url = read_settings(URL_LIST).get(name)
+    if url is None or any(folder.glob("*")):
+        present = [path.parent.name for path in folder.parent.glob("*/*.inter")]
+        hint = did_you_mean(name, present) or "."
+        raise InputError(
+            f"there is no file {(folder / name).absolute()}.inter{hint} "
+            "Point --data_path at the folder above the dataset's own, make atomic files from a CSV "
+            "with `convert`, or name a dataset from RecBole's download list, such as amazon-beauty"
+        )
+    download(url, folder, settings.show_progress)
+    return folder
+
+
+def data_digest(settings: Settings) -> str:
+    """A hash of the bytes of every data file that a run with these settings may read."""
+    paths = [path for path in sorted(find_dataset(settings).iterdir()) if path.suffix in _SUFFIXES]
+    digest = hashlib.sha256()
+    for path in filter(None, [*paths, settings.item_vector_file]):
+        with open(path, "rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()[:16]
+
+
+def download(url: str, folder: Path, show_progress: bool) -> None:
+    """Unpack the zip's atomic files into `folder`, under its name. A failure leaves nothing."""
+    log.info(f"downloading {url}")
+    try:
+        with replacing(folder) as scratch:
+            scratch.mkdir()
+            _fetch(url, scratch / "download.zip", show_progress)
+            _unpack(scratch / "download.zip", folder.name)
+    except (OSError, http.client.HTTPException, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"could not download {url} ({error}). Fetch it another way, and put its files at "
+            f"{(folder / folder.name).absolute()}.inter and .item"
+        ) from None
+
+
+def _fetch(url: str, path: Path, show_progress: bool) -> None:
+    with (
+        urllib.request.urlopen(url, timeout=60) as response,
+        path.open("wb") as file,
+        tqdm.wrapattr(
+            response, "read", total=response.length, desc="download", disable=not show_progress
+        ) as source,
+    ):
+        shutil.copyfileobj(source, file)
+
+
+def _unpack(path: Path, name: str) -> None:
+    with zipfile.ZipFile(path) as archive:
+        for member in map(PurePosixPath, archive.namelist()):
+            if member.suffix in _SUFFIXES and not member.name.startswith("."):
+                target = path.with_name(name + member.suffix)
+                with archive.open(str(member)) as source, target.open("xb") as file:
+                    shutil.copyfileobj(source, file)
+    path.unlink()
+    if not path.with_name(f"{name}.inter").is_file():
+        raise zipfile.BadZipFile("it holds no .inter file")

@@ -1,0 +1,75 @@
+"""Leave-k-out: a user's last k target events are for test, the k before them for validation."""
+
+import logging
+
+import numpy as np
+
+from recbole_ext.data.dataset import Dataset
+from recbole_ext.data.histories import Histories
+from recbole_ext.data.splits.base import Queries, Split, TrainingData
+from recbole_ext.errors import InputError
+from recbole_ext.settings.intervals import within
+
+log = logging.getLogger(__name__)
+
+# From this share of targets that share their time with the event before, the rest are a group.
+_MANY_TIES = 0.1
+
+
+def leave_k_out(dataset: Dataset) -> Split:
+    settings, (catalogue, everything) = dataset.settings, dataset.read_filtered()
+    k, sequences = settings.target_len, everything
+    interval = settings.user_target_num_interval if catalogue.target_behavior else None
+    tested, rule = _long_enough(sequences, k, interval)
+    rest = "all users are" if settings.train_short_users else "only they are"
+    log.info(
+        f"testing on the {tested.sum():,} of {len(tested):,} users with {rule}; {rest} trained on"
+    )
+    if settings.rm_held_out_items:
+        sequences = _without_other_events_on_held_out_items(sequences, tested, 2 * k)
+    held_out = _last_targets(sequences[tested], 2 * k)
+    valid, test = (_queries(sequences[tested], part) for part in np.split(held_out, 2, axis=1))
+    ends = sequences.ends.copy()
+    ends[tested] = valid.histories.ends
+    train = sequences.until(ends) if settings.train_short_users else valid.histories
+    return Split(catalogue, train, valid, test, TrainingData(catalogue, everything))
+
+
+def _long_enough(sequences: Histories, k: int, interval: str | None) -> tuple[np.ndarray, str]:
+    """The users who can be tested, and the rule in words."""
+    counts = np.bincount(sequences.target_events()[0], minlength=len(sequences))
+    tested, rule = counts >= 3 * k + 1, f"{3 * k + 1} or more target events"
+    if interval:
+        tested &= within(counts, interval)
+        rule += f", within user_target_num_interval {interval}"
+    if not tested.any():
+        raise InputError(
+            f"none of the {len(tested):,} users has {rule} (target_len={k}); "
+            f"the most is {counts.max()}"
+        )
+    return tested, rule
+
+
+def _queries(sequences: Histories, positions: np.ndarray) -> Queries:
+    first = positions[:, 0]
+    is_later = sequences.times[first] > sequences.times[first - 1]
+    groups = {"later_than_history": is_later} if (~is_later).mean() >= _MANY_TIES else {}
+    return Queries(sequences.until(first), sequences.items[positions], groups)
+
+
+def _last_targets(sequences: Histories, count: int) -> np.ndarray:
+    """The positions of each user's last target events. -> [users, count]"""
+    targets = np.flatnonzero(sequences.is_target)
+    last = np.searchsorted(targets, sequences.ends)
+    return np.asarray(targets[last[:, None] + np.arange(-count, 0)])
+
+
+def _without_other_events_on_held_out_items(
+    sequences: Histories, tested: np.ndarray, count: int
+) -> Histories:
+    held_out = np.zeros((len(sequences), count), dtype=sequences.items.dtype)
+    held_out[tested] = sequences.items[_last_targets(sequences[tested], count)]
+    rows, positions = sequences.events()
+    same_item = (held_out[rows] == sequences.items[positions, None]).any(axis=1)
+    kept = ~same_item | sequences.is_target[positions]
+    return sequences.gather(rows[kept], positions[kept])

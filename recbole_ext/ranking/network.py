@@ -1,0 +1,131 @@
+"""The ranker's network: one for each fold of users, so that each can be scored on unseen ones."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from recbole_ext.system.tensors import Fitted
+
+FOLDS = 3
+HIDDEN = 48
+EPOCHS, BATCH, MOST_STEPS, RATE, WEIGHT_DECAY = 6, 48, 500, 0.01, 0.1
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs: Tensor  # [queries, candidates, inputs]
+    shares: Tensor  # [queries, candidates, lists]
+    real: Tensor  # [queries, candidates], false for padding
+    hits: Tensor  # [queries, candidates], each target's weight
+    folds: Tensor  # [queries]
+
+    def __len__(self) -> int:
+        return len(self.folds)
+
+    @classmethod
+    def joined(cls, parts: "list[Examples]") -> "Examples":
+        """Empties `parts` as it goes, so that memory does not double."""
+        total, width = sum(map(len, parts)), max(part.hits.shape[1] for part in parts)
+        columns = {"folds": torch.cat([part.folds for part in parts])}
+        for field in fields(cls)[:-1]:
+            first = getattr(parts[0], field.name)
+            shape = (total, width, *first.shape[2:])
+            columns[field.name] = torch.empty(shape, dtype=first.dtype)
+        while parts:
+            part = parts.pop()
+            rows, total = slice(total - len(part), total), total - len(part)
+            for field in fields(cls)[:-1]:
+                columns[field.name][rows] = 0
+                columns[field.name][rows, : part.hits.shape[1]] = getattr(part, field.name)
+        return cls(**columns)
+
+    def ndcg(self, scores: Tensor) -> float:
+        """The summed gain of the top 10. [queries, candidates]"""
+        best = scores.masked_fill(~self.real, -torch.inf).topk(min(10, scores.shape[1])).indices
+        return float((self.hits.gather(1, best) / torch.arange(2, best.shape[1] + 2).log2()).sum())
+
+
+class RankerNetworks(Fitted):
+    """Each has two hidden layers, and is fitted on all folds but its own. In use, they average."""
+
+    low: Tensor  # [inputs]: inputs are held to the range that fitting saw
+    high: Tensor
+    mean: Tensor
+    scale: Tensor
+    weights: Tensor  # [folds, parameters]
+
+    def __init__(self) -> None:
+        super().__init__("low", "high", "mean", "scale", "weights")
+
+    @property
+    def is_fitted(self) -> bool:
+        return len(self.weights) > 0
+
+    def forward(self, inputs: Tensor, real: Tensor, prior: Tensor, folds: Tensor | None) -> Tensor:
+        """[rows, n, inputs], [rows, n], [rows, n], [rows] -> [rows, n]"""
+        flat = self._standardized(inputs[real])
+        scores = torch.stack([_scores(weights, flat, real, prior) for weights in self.weights])
+        return scores.mean(dim=0) if folds is None else scores[folds, torch.arange(len(folds))]
+
+    def fit(self, examples: Examples, prior: Tensor) -> Tensor:
+        """Returns each example's scores from the network that did not see it."""
+        some = torch.randperm(len(examples))[:2000]
+        sample = examples.inputs[some][examples.real[some]].float()
+        self.low, self.high = sample.aminmax(dim=0)
+        self.mean, self.scale = sample.mean(dim=0), 1 / sample.std(dim=0).clamp(min=0.05)
+        rows = [(examples.folds != fold).nonzero()[:, 0] for fold in range(FOLDS)]
+        self.weights = torch.stack([self._train(examples, prior, own) for own in rows])
+        return torch.cat(
+            [
+                self(examples.inputs[part], examples.real[part], prior[part], examples.folds[part])
+                for part in torch.arange(len(examples)).split(256)
+            ]
+        )
+
+    @torch.enable_grad()
+    def _train(self, examples: Examples, prior: Tensor, rows: Tensor) -> Tensor:
+        """A softmax over each query's candidates, from a start that equals the prior."""
+        weights = _initial_weights(len(self.mean)).requires_grad_()
+        optimizer = torch.optim.AdamW([weights], RATE, weight_decay=WEIGHT_DECAY)
+        steps = min(MOST_STEPS, -(-EPOCHS * len(rows) // BATCH))
+        # Drawing queries by their weight spends no step on those that hardly count.
+        chances = examples.hits[rows].sum(dim=1)
+        for step in range(steps):
+            batch = rows[torch.multinomial(chances, BATCH, replacement=True)]
+            real, hits = examples.real[batch], F.normalize(examples.hits[batch], p=1)
+            flat = self._standardized(examples.inputs[batch][real])
+            loss = -(_scores(weights, flat, real, prior[batch]).log_softmax(dim=1) * hits).sum()
+            optimizer.param_groups[0]["lr"] = RATE * min((step + 1) / 10, 1 - step / steps)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        return weights.detach()
+
+    def _standardized(self, inputs: Tensor) -> Tensor:
+        return inputs.float().clamp_(self.low, self.high).sub_(self.mean).mul_(self.scale)
+
+
+def _shapes(n_inputs: int) -> list[tuple[int, ...]]:
+    half = HIDDEN // 2
+    return [(HIDDEN, n_inputs), (HIDDEN,), (half, HIDDEN), (half,), (half,), (HIDDEN,), (1,)]
+
+
+def _initial_weights(n_inputs: int) -> Tensor:
+    parts = [
+        torch.randn(shape) * shape[1] ** -0.5 if len(shape) == 2 else torch.zeros(shape)
+        for shape in _shapes(n_inputs)
+    ]
+    return torch.cat([part.flatten() for part in parts])
+
+
+def _scores(weights: Tensor, flat: Tensor, real: Tensor, prior: Tensor) -> Tensor:
+    """[parameters], [real candidates, inputs], [rows, n], [rows, n] -> [rows, n]"""
+    shapes = _shapes(flat.shape[1])
+    parts = weights.split([int(np.prod(shape)) for shape in shapes])
+    first, first_bias, second, second_bias, output, skip, trust = map(Tensor.view, parts, shapes)
+    hidden = F.silu(F.linear(flat, first, first_bias))
+    change = F.silu(F.linear(hidden, second, second_bias)) @ output + hidden @ skip
+    return torch.full_like(prior, -1e9).masked_scatter(real, change + (1 + trust) * prior[real])

@@ -1,0 +1,221 @@
+"""The one way from histories to lists, for evaluating and for recommending alike."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_ext.data.histories import Histories
+from recbole_ext.data.splits.base import Queries
+from recbole_ext.errors import InputError
+from recbole_ext.items.counts import popularity_order
+from recbole_ext.model.base import Choices, MultiStepRecommender
+from recbole_ext.model.lists import Chains, ItemFilter, RankedLists
+from recbole_ext.model.protocols import GeneratesChains, PredictsChains
+from recbole_ext.model.sparse_scores import first_allowed
+from recbole_ext.ranking.chains import search_chains
+from recbole_ext.ranking.evidence_sum import EvidenceSum
+from recbole_ext.ranking.ranker import Ranker
+from recbole_ext.ranking.second_stage import Candidates, SecondStage
+from recbole_ext.system.hardware import repeatable
+from recbole_ext.system.progress import progress
+
+Found = TypeVar("Found", RankedLists, Chains)
+Search = Callable[[Histories, ItemFilter], RankedLists]
+
+
+def build_ranker(model: MultiStepRecommender, choices: Choices) -> SecondStage | None:
+    """The second stage that the model's settings ask for, not yet fitted."""
+    if not model.settings.ranker:
+        return None
+    return (Ranker if model.chosen("evidence_weight") is None else EvidenceSum)(model, choices)
+
+
+@dataclass(frozen=True)
+class Stages:
+    """A model, which finds candidates; any ranker; and best-sellers, for when both have nothing."""
+
+    model: MultiStepRecommender
+    popularity: Tensor  # [items]
+    ranker: SecondStage | None = None
+    cross_fitted: bool = False  # for scoring the very queries that the ranker was fitted on
+
+    def ranked_batches(
+        self, histories: Histories, topk: int, exclude_seen: bool, allowed: Tensor | None = None
+    ) -> Iterator[tuple[slice, RankedLists]]:
+        """Lists for a batch of histories after another. [rows, k, topk]"""
+        for rows, batch, item_filter in self._batches(
+            histories, exclude_seen, allowed, self.model.batch_rows()
+        ):
+            yield rows, self.rank(batch, topk, item_filter)
+
+    def chain_batches(
+        self,
+        histories: Histories,
+        topk: int,
+        exclude_seen: bool,
+        allowed: Tensor | None = None,
+        no_repeat: bool = False,
+    ) -> Iterator[tuple[slice, Chains]]:
+        """As `ranked_batches`, for the best `topk` chains."""
+        size = self.chain_rows(topk)
+        for rows, batch, item_filter in self._batches(histories, exclude_seen, allowed, size):
+            yield rows, self.chains(batch, topk, item_filter, no_repeat).best(topk)
+
+    def candidate_batches(
+        self, queries: Queries
+    ) -> Iterator[tuple[Queries, np.ndarray, list[Candidates]]]:
+        """What the ranker is fitted on. All of a user's queries together weigh as one."""
+        assert self.ranker
+        model, users = self.model, queries.histories.users
+        weights = 1 / np.bincount(users)[users]
+        for rows, batch, item_filter in self._batches(
+            queries.histories, False, None, model.batch_rows()
+        ):
+            with torch.no_grad():
+                found = self._model_lists(batch, model.n_candidates, item_filter)
+                steps = self.ranker.candidates(model, batch, found, 1, item_filter)
+            yield queries[rows], weights[rows], steps
+
+    @torch.no_grad()
+    def rank(self, histories: Histories, topk: int, item_filter: ItemFilter) -> RankedLists:
+        model = self.model
+        if model.chosen("step_lists") == "chains":
+            found = self.chains(histories, topk, item_filter, no_repeat=False).step_lists(topk)
+        else:
+            count = max(topk, model.n_candidates) if self.ranker else topk
+            found = self._model_lists(histories, count, item_filter)
+            found = self._reranked(histories, found, topk, item_filter)
+        if (cold := self._unread(histories)).any():
+            rows = torch.from_numpy(np.flatnonzero(cold))
+            items = first_allowed(self._best_sellers, topk, len(rows), item_filter.take(rows))
+            found.items[rows] = items[:, None]
+            found.scores[rows] = self.popularity[items].masked_fill(items == 0, -torch.inf)[:, None]
+        return found
+
+    @torch.no_grad()
+    def chains(
+        self, histories: Histories, topk: int, item_filter: ItemFilter, no_repeat: bool
+    ) -> Chains:
+        """All the beams of a joint search over k items, which are at least `topk`."""
+        model, width = self.model, max(topk, self.chain_width)
+        found = Chains(
+            torch.zeros(len(histories), width, model.steps, dtype=torch.long),
+            torch.full((len(histories), width), -torch.inf),
+        )
+        cold = self._unread(histories)
+        if len(rows := torch.from_numpy(np.flatnonzero(~cold))):
+            warm, warm_filter = histories[~cold], item_filter.take(rows)
+            found.items[rows], found.scores[rows] = self._search(
+                warm, width, warm_filter, no_repeat
+            )
+        if len(rows := torch.from_numpy(np.flatnonzero(cold))):
+            items = first_allowed(
+                self._best_sellers, model.steps, len(rows), item_filter.take(rows)
+            )
+            scores = (self.popularity[items] / self.popularity.sum()).clamp(min=1e-30).log().sum(1)
+            found.items[rows, 0] = items
+            found.scores[rows, 0] = scores.where(items.all(dim=1), -torch.inf)
+        return found
+
+    @property
+    def chain_width(self) -> int:
+        return self.check_predicts_chains().chain_width()
+
+    def check_predicts_chains(self) -> PredictsChains:
+        if not isinstance(self.model, PredictsChains):
+            raise InputError(f"{self.model.settings.model} does not predict trajectories; GCB does")
+        return self.model
+
+    def chain_rows(self, topk: int) -> int:
+        return max(1, self.model.batch_rows() * 32 // max(32, topk))
+
+    def is_impersonal(self, histories: Histories) -> np.ndarray:
+        """Which histories get only what sells, since nothing in them can be used."""
+        return np.asarray(self._unread(histories) | (histories.lengths == 0))
+
+    @cached_property
+    def _best_sellers(self) -> Tensor:
+        return popularity_order(self.popularity)
+
+    def _batches(
+        self, histories: Histories, exclude_seen: bool, allowed: Tensor | None, size: int
+    ) -> Iterator[tuple[slice, Histories, ItemFilter]]:
+        self.model.eval()
+        starts = range(0, len(histories), size)
+        for start in progress(starts, "rank", self.model.settings.show_progress):
+            batch = histories[(rows := slice(start, start + size))]
+            yield rows, batch, ItemFilter.of(batch, exclude_seen, allowed)
+
+    def _for_model(self, histories: Histories) -> Histories:
+        model = self.model
+        if not (model.reads_any_history and model.settings.recommend_unknown_items):
+            histories = histories.within(model.n_items, model.n_behaviors)
+        return model.visible(histories)
+
+    def _unread(self, histories: Histories) -> np.ndarray:
+        """The histories for which neither stage finds a candidate."""
+        if isinstance(self.ranker, Ranker):
+            return np.zeros(len(histories), dtype=bool)
+        return ~self.model.can_rank(self._for_model(histories))
+
+    def _model_lists(
+        self, histories: Histories, count: int, item_filter: ItemFilter
+    ) -> RankedLists:
+        def search(batch: Histories, own_filter: ItemFilter) -> RankedLists:
+            return self.model.rank(batch, count, own_filter)
+
+        return self._ask_model(search, histories, item_filter, (self.model.steps, count))
+
+    def _ask_model(
+        self, search: Search, histories: Histories, item_filter: ItemFilter, shape: tuple[int, int]
+    ) -> RankedLists:
+        """Lists for the histories that the model can rank, and empty ones for the others."""
+        model, histories = self.model, self._for_model(histories)
+        found, readable = RankedLists.empty(len(histories), *shape), model.can_rank(histories)
+        if len(rows := torch.from_numpy(np.flatnonzero(readable))):
+            item_filter = item_filter.take(rows)
+            if not model.reads_any_history:
+                item_filter = item_filter.for_model(model.n_items, model.device)
+            with repeatable(model.device):
+                items, scores = search(histories[readable], item_filter)
+            found = RankedLists.empty(len(histories), *items.shape[1:])
+            found.items[rows], found.scores[rows] = items.cpu(), scores.cpu()
+        return found
+
+    def _reranked(
+        self, histories: Histories, found: RankedLists, topk: int, item_filter: ItemFilter
+    ) -> RankedLists:
+        if not self.ranker:
+            return RankedLists(found.items[:, :, :topk], found.scores[:, :, :topk])
+        steps = self.ranker.candidates(self.model, histories, found, topk, item_filter)
+        return self.ranker.order(steps, topk, self.cross_fitted)
+
+    def _search(
+        self, histories: Histories, width: int, item_filter: ItemFilter, no_repeat: bool
+    ) -> Chains:
+        model = self.model
+        if isinstance(model, GeneratesChains) and not self.ranker:
+            item_filter = item_filter.for_model(model.n_items, model.device)
+            with repeatable(model.device):
+                items, scores = model.chains(
+                    self._for_model(histories), width, item_filter, no_repeat
+                )
+            return Chains(items.cpu(), scores.cpu())
+
+        def next_items(position: int, longer: Histories, open_to: ItemFilter) -> RankedLists:
+            def search(batch: Histories, own_filter: ItemFilter) -> RankedLists:
+                found = self.check_predicts_chains().next_items(batch, width, own_filter, position)
+                return RankedLists.stack([found])
+
+            found = self._ask_model(search, longer, open_to, (1, width))
+            return self._reranked(longer, found, width, open_to).step(0)
+
+        rows = model.batch_rows()
+        return search_chains(
+            next_items, histories, model.steps, width, item_filter, no_repeat, rows
+        )

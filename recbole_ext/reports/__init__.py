@@ -1,0 +1,1 @@
+"""Benchmarks, tuning, tables, figures and the HTML report."""

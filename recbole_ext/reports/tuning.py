@@ -1,0 +1,187 @@
+"""The `tune` command: an Optuna search that sees validation data only."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import optuna
+import yaml
+from optuna.trial import TrialState
+
+from recbole_ext import limits
+from recbole_ext.data.sources.download import data_digest
+from recbole_ext.data.splits import load_split
+from recbole_ext.data.splits.base import Split
+from recbole_ext.errors import Diverged, InputError
+from recbole_ext.recbole.config import vary
+from recbole_ext.runs import folder as run_folder
+from recbole_ext.runs.pipeline import given_values, make_settings
+from recbole_ext.settings.common import Settings
+from recbole_ext.settings.yaml_files import TypedLoader, read_settings, shipped
+from recbole_ext.system import logs, processes
+from recbole_ext.system.files import write_text
+from recbole_ext.training.fitting import Fitter
+
+log = logging.getLogger(__name__)
+
+Space = dict[str, list[Any] | dict[str, Any]]
+_OF_THE_MODEL = {
+    "MAX_ITEM_LIST_LENGTH",
+    "ranker",
+    "item_vectors",
+    "vector_size",
+    "whitening",
+    "text_encoder",
+}
+_COUNTED = (TrialState.COMPLETE, TrialState.PRUNED)
+
+
+@dataclass
+class Tuning:
+    path: Path  # the YAML for `--config_files`
+    metric: str
+    score: float
+    settings: dict[str, Any]
+    trials: int
+
+    def __str__(self) -> str:
+        settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
+        return (
+            f"Best of {self.trials} trials: {self.metric} {self.score:.4f} on validation, with "
+            f"{settings}\nUse it with --config_files={self.path}"
+        )
+
+
+def tune(
+    model: str | type | None = None,
+    dataset: str | None = None,
+    trials: int = 20,
+    space: str | Path | None = None,
+    config_file_list: Sequence[str | Path] | None = None,
+    config_dict: Mapping[str, Any] | None = None,
+) -> Tuning:
+    """Search until the study has this many trials. A setting that is given stays fixed."""
+    limits.check_count("trials", trials, limits.TRIALS)
+    given = given_values(config_file_list, config_dict)
+    processes.refuse_several("tune")
+    given.pop("resume", None)  # A study always resumes.
+    settings = make_settings(model, dataset, config_dict=given)
+    choices = {
+        key: values for key, values in _read_space(space, settings).items() if key not in given
+    }
+    if not choices:
+        raise InputError("every setting of the search space was given, so nothing is left to tune")
+    fixed = {
+        key: value for key, value in run_folder.essential_settings(settings).items() if key in given
+    }
+    name = f"tune-{settings.model}-{Path(settings.dataset).name}"
+    folder = Path(settings.output_dir or Path(settings.checkpoint_dir) / name)
+    with logs.to_stderr(settings.state):
+        split, study = load_split(settings), _open_study(settings, choices, folder)
+        while (done := len(study.get_trials(states=_COUNTED))) < trials:
+            # Seeded by the count, so that a resumed study does not repeat its first trials.
+            study.sampler = optuna.samplers.TPESampler(
+                n_startup_trials=5, seed=(settings.seed + done) % 2**32
+            )
+            study.optimize(lambda trial: _attempt(trial, choices, settings, split), n_trials=1)
+    if not study.get_trials(states=[TrialState.COMPLETE]):
+        raise InputError("every trial diverged; lower the learning rates in the search space")
+    best = Tuning(
+        folder / "best.yaml", settings.valid_metric, study.best_value, study.best_params, done
+    )
+    header = f"# The best of {done} trials: {best.metric} {best.score:.4f} on validation.\n"
+    write_text(
+        best.path,
+        header + yaml.safe_dump(fixed | best.settings, sort_keys=False, allow_unicode=True),
+    )
+    return best
+
+
+def _read_space(path: str | Path | None, settings: Settings) -> Space:
+    """A list gives choices; `{low, high, log}` gives a range."""
+    bases = getattr(settings, "recbole_class", object).__mro__
+    families = [settings.model, *(cls.__name__ for cls in bases)]
+    path = path or next(filter(None, map(shipped("search").get, families)), None)
+    if not path:
+        raise InputError(f"no search space is shipped for {settings.model}; give one with --space")
+    space: Space = read_settings(Path(path), TypedLoader)
+    of_the_task = set(Settings.names()) - _OF_THE_MODEL
+    for key, values in space.items():
+        if key in of_the_task:
+            raise InputError(f"{path}: {key} belongs to the run or its data, and not to the model")
+        if isinstance(values, dict) and {"low", "high"} <= set(values) <= {"low", "high", "log"}:
+            ends = [values["low"], values["high"]]
+        elif isinstance(values, list) and values:
+            ends = values
+        else:
+            raise InputError(f"{path}: {key} must be a list of choices, or {{low: ..., high: ...}}")
+        for value in ends:
+            vary(settings, **{key: value})
+        if isinstance(values, dict) and not (
+            values["low"] <= values["high"] and (values["low"] > 0 or not values.get("log"))
+        ):
+            raise InputError(f"{path}: {key} needs low <= high, and above 0 for a log range")
+    return space
+
+
+def _open_study(settings: Settings, space: Space, folder: Path) -> optuna.Study:
+    """The study of these very settings, data and space. Its first trial is the defaults."""
+    folder.mkdir(parents=True, exist_ok=True)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(
+        storage=f"sqlite:///{folder / 'study.db'}",
+        study_name=run_folder.fingerprint(
+            [run_folder.essential_settings(settings), data_digest(settings), space]
+        ),
+        direction="maximize",
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=3),
+        load_if_exists=True,
+    )
+    if not study.get_trials(states=(*_COUNTED, TrialState.WAITING)):
+        study.enqueue_trial(
+            {
+                key: settings.values()[key]
+                for key, values in space.items()
+                if _holds(values, settings.values()[key])
+            }
+        )
+    return study
+
+
+def _holds(values: list[Any] | dict[str, Any], value: Any) -> bool:
+    if isinstance(values, list):
+        return value in values
+    return value is not None and bool(values["low"] <= value <= values["high"])
+
+
+def _attempt(trial: optuna.Trial, space: Space, settings: Settings, split: Split) -> float:
+    changes = {key: _suggest(trial, key, values) for key, values in space.items()}
+    log.info(f"trial {trial.number + 1}: {changes}")
+    checks = count()
+
+    def on_check(epoch: int, score: float) -> None:
+        trial.report(score, next(checks))
+        if trial.should_prune():
+            log.info(f"trial {trial.number + 1} pruned after epoch {epoch}")
+            raise optuna.TrialPruned
+
+    variant = vary(settings, **changes)
+    try:
+        score = Fitter(on_check=on_check).fit(variant, split).score
+    except Diverged as error:
+        log.info(f"trial {trial.number + 1}: {error}")
+        raise optuna.TrialPruned from None
+    log.info(
+        f"trial {trial.number + 1}: {settings.valid_metric} {score:.4f} on all validation users"
+    )
+    return score
+
+
+def _suggest(trial: optuna.Trial, key: str, values: list[Any] | dict[str, Any]) -> Any:
+    if isinstance(values, list):
+        return trial.suggest_categorical(key, values)
+    whole = isinstance(values["low"], int) and isinstance(values["high"], int)
+    return (trial.suggest_int if whole else trial.suggest_float)(key, **values)

@@ -1,0 +1,99 @@
+"""What a run computes: the model for validation, the tested model, and the model for use."""
+
+import logging
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from recbole_ext.data.clock import Clock
+from recbole_ext.data.splits.base import Split, TrainingData
+from recbole_ext.evaluation.chains import evaluate_chains
+from recbole_ext.evaluation.evaluator import RANKINGS, by_group, by_novelty, evaluate
+from recbole_ext.ranking.stages import Stages
+from recbole_ext.runs.references import score_rules
+from recbole_ext.runs.result import Result
+from recbole_ext.runs.saved_model import SavedModel
+from recbole_ext.settings.common import Settings
+from recbole_ext.training.fitting import Fit, Fitter
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Result  # without `seconds`
+    saved: SavedModel
+    ranks: dict[str, np.ndarray]  # of the test targets, by ranking
+
+
+def run_experiment(settings: Settings, split: Split, fitter: Fitter, folder: Path) -> Outcome:
+    """It writes nothing but the fitter's checkpoints. `folder` is only named in the result."""
+    fit = fitter.fit(settings, split)
+    stages, known, trained_on = fit.stages, split.before_valid, "training events"
+    with fitter.timing("evaluate"):
+        unseen = evaluate(replace(stages, cross_fitted=True), split.valid, "unseen")
+    valid = {"all": fit.valid.metrics, "unseen": unseen.metrics}
+    ranking = max(reversed(RANKINGS), key=lambda name: valid[name][settings.valid_metric])
+    if split.before_test:
+        log.info("training on the events up to the test")
+        stages = _advance(fitter, fit, stages, known, split.before_test, "tested")
+        known, trained_on = split.before_test, "events before the test"
+
+    log.info(f"evaluating on {len(split.test):,} users")
+    with fitter.timing("evaluate"):
+        test = {name: evaluate(stages, split.test, name) for name in RANKINGS}
+        references = score_rules(settings, split)
+        chains = {}
+        if stages.model.chosen("score_chains"):
+            chains = {name: evaluate_chains(stages, split.test, name) for name in RANKINGS}
+    has_behaviors = stages.model.reads_behaviors or split.catalogue.target_behavior
+    novelty = by_novelty(test["all"].ranks, split.test, settings.topk) if has_behaviors else {}
+    n_items = known.catalogue.n_items - 1
+
+    if settings.saves_all_events:
+        log.info("training on all events, for the saved model")
+        stages = _advance(fitter, fit, stages, known, split.everything, "refit")
+        known, trained_on = split.everything, "all events"
+    epochs = fit.training.epochs
+    result = Result(
+        output_dir=folder,
+        model=settings.model,
+        preset=settings.preset,
+        dataset=settings.dataset,
+        target_len=settings.target_len,
+        seed=settings.seed,
+        device=str(settings.device),
+        split=settings.split,
+        ranker=settings.ranker,
+        split_hash=split.digest(),
+        users=len(split.test),
+        items=n_items,
+        interactions=len(split.everything.events.items),
+        train_targets_per_second=round(
+            sum(e.targets for e in epochs) / (sum(e.seconds for e in epochs) or 1)
+        ),
+        seconds={},
+        valid=valid,
+        test={name: found.metrics | chains.get(name, {}) for name, found in test.items()},
+        coverage={name: found.coverage for name, found in test.items()},
+        choices=fit.choices | {"ranking": ranking},
+        saved_model=trained_on,
+        best_epoch=fit.training.kept_epoch,
+        epochs=[asdict(epoch) for epoch in epochs],
+        test_by_novelty=novelty,
+        groups=by_group(test, split.test, settings.topk),
+        references=references,
+        valid_metric=settings.valid_metric,
+    )
+    saved = SavedModel(stages, known.catalogue, Clock.of(known.events), ranking, trained_on)
+    return Outcome(result, saved, {name: found.ranks for name, found in test.items()})
+
+
+def _advance(
+    fitter: Fitter, fit: Fit, stages: Stages, known: TrainingData, more: TrainingData, name: str
+) -> Stages:
+    """Under a split by date, the added events are the latest, and a model can go on from there."""
+    by_date = stages.model.settings.split == "date"
+    new = more.events.times > known.events.times.max() if by_date else None
+    return fitter.advance(stages, more, name, fit.training.kept_epoch, new)

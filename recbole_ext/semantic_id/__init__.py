@@ -1,1 +1,0 @@
-"""Semantic IDs: item vectors, their quantization into codes, and the trie of codes."""

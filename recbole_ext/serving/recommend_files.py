@@ -1,0 +1,74 @@
+"""The `recommend` command: from a file of histories to a file of lists, a part at a time."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+
+from recbole_ext.data.atomic import AtomicFile, write_rows
+from recbole_ext.data.delimited import DelimitedFile
+from recbole_ext.errors import InputError
+from recbole_ext.serving.recommender import Recommender
+from recbole_ext.settings.types import Encoding, Separator, convert
+from recbole_ext.system.files import replacing
+
+log = logging.getLogger(__name__)
+
+
+def recommend_files(
+    model_dir: str,
+    histories: Path,
+    topk: int,
+    output: Path | None,
+    exclude_seen: str | None,
+    allowed: Path | None,
+    blocked: Path | None,
+    field_separator: str,
+    encoding: str,
+    use_gpu: str,
+    trajectories: str,
+    no_repeat: str,
+) -> None:
+    encoding = convert("encoding", encoding, Encoding)
+    exclude = convert("exclude_seen", exclude_seen, bool | None)
+    chains = convert("trajectories", trajectories, bool)
+    distinct = convert("no_repeat", no_repeat, bool)
+    if distinct and not chains:
+        raise InputError("--no_repeat goes with --trajectories")
+    file = AtomicFile(histories, convert("field_separator", field_separator, Separator), encoding)
+    inputs = [path.resolve() for path in (histories, allowed, blocked) if path]
+    if output and output.resolve() in inputs:
+        raise InputError(f"--output would replace {output}, which is an input")
+    allowed_ids, blocked_ids = [
+        _read_ids(path, encoding) if path else None for path in (allowed, blocked)
+    ]
+    recommender = Recommender.load(model_dir, use_gpu=convert("use_gpu", use_gpu, bool))
+    if exclude is None:
+        kept = "left out" if recommender.excludes_seen else "allowed"
+        log.info(f"seen items are {kept}, as validation favored; --exclude_seen changes that")
+    request = recommender.read(file)
+    if chains:
+        parts = recommender.chains(request, topk, exclude, allowed_ids, blocked_ids, distinct)
+    else:
+        parts = recommender.lists(request, topk, exclude, allowed_ids, blocked_ids)
+    if output is None:
+        _write(parts, sys.stdout.buffer)
+        return
+    with replacing(output) as scratch, scratch.open("wb") as sink:
+        _write(parts, sink)
+    log.info(f"wrote {output}")
+
+
+def _read_ids(path: Path, encoding: str) -> list[str]:
+    batches = DelimitedFile(path, "\t", encoding, names=("item_id",)).batches([0])
+    return [item for (column,) in batches for item in column.to_pylist() if item]
+
+
+def _write(parts: Iterable[pa.Table], sink: IO[bytes]) -> None:
+    for number, part in enumerate(parts):
+        if number == 0:
+            write_rows(sink, [[name] for name in part.column_names])
+        write_rows(sink, part.columns)

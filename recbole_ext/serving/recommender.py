@@ -1,0 +1,203 @@
+"""Recommendations from a run's folder alone, in the user's own ids."""
+
+import logging
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from recbole_ext import limits
+from recbole_ext.data.requests import Request, read_ids, read_item_table
+from recbole_ext.errors import InputError
+from recbole_ext.runs import saved_model
+from recbole_ext.runs.saved_model import SavedModel
+from recbole_ext.serving.new_items import with_items
+from recbole_ext.serving.requests import Requested, number_request
+from recbole_ext.system.progress import progress
+
+log = logging.getLogger(__name__)
+
+Items = Iterable[Any] | None
+_SOURCES = pa.array(["model", "popular"])
+_ROWS_AT_ONCE = 1 << 17
+
+
+class Recommender:
+    """A trained model of any kind. Several threads may share one."""
+
+    def __init__(self, saved: SavedModel) -> None:
+        # A change replaces `_saved` whole, and a request keeps the one that it began with.
+        self._saved, self._changing = saved, threading.Lock()
+
+    @classmethod
+    def load(
+        cls,
+        model_dir: str | Path,
+        model: type | None = None,
+        use_gpu: bool = True,
+        show_progress: bool = True,
+    ) -> "Recommender":
+        """Open a run's folder. `model` is needed only for a class of your own."""
+        folder = Path(model_dir).expanduser()
+        return cls(SavedModel.load(folder, model, use_gpu=use_gpu, show_progress=show_progress))
+
+    @property
+    def items(self) -> list[str]:
+        """The catalogue."""
+        return self._saved.catalogue.items.ids
+
+    @property
+    def excludes_seen(self) -> bool:
+        """The default of `exclude_seen`: whether that did at least as well on validation."""
+        return self._saved.ranking == "unseen"
+
+    def recommend(
+        self,
+        histories: Request,
+        topk: int = 10,
+        exclude_seen: bool | None = None,
+        allowed: Items = None,
+        blocked: Items = None,
+        at: Any = None,
+    ) -> pd.DataFrame:
+        """A list for each history and step, as user_id, step, rank, item_id, score and source.
+
+        Histories are lists of items or of (item, behavior) pairs, oldest first; a dict or Series
+        of those by user; or a DataFrame or file of events. `at` is when the lists will be shown:
+        one time, or one for each user. A history with nothing to go by gets what sells now.
+        """
+        request = self.read(histories, at)
+        return _frame(self.lists(request, topk, exclude_seen, allowed, blocked), request)
+
+    def trajectories(
+        self,
+        histories: Request,
+        topk: int = 5,
+        exclude_seen: bool | None = None,
+        allowed: Items = None,
+        blocked: Items = None,
+        no_repeat: bool = False,
+        at: Any = None,
+    ) -> pd.DataFrame:
+        """GCB's most likely chains of k items, in `recommend`'s columns, sorted by rank and step.
+
+        `rank` and `score`, a log-probability, are the whole chain's.
+        """
+        request = self.read(histories, at)
+        parts = self.chains(request, topk, exclude_seen, allowed, blocked, no_repeat)
+        return _frame(parts, request)
+
+    def read(self, histories: Request, at: Any = None) -> Requested:
+        request = number_request(histories, self._saved, at)
+        if request.unknown_items:
+            log.warning(f"{request.unknown_items:,} events are on items not in the catalogue")
+        return request
+
+    def lists(
+        self,
+        request: Requested,
+        topk: int = 10,
+        exclude_seen: bool | None = None,
+        allowed: Items = None,
+        blocked: Items = None,
+    ) -> Iterator[pa.Table]:
+        """`recommend`'s rows a part at a time, for output that need not fit in memory."""
+        limits.check_count("topk", topk, limits.TOPK)
+        stages, mask = request.saved.stages, _allowed_mask(request, allowed, blocked)
+        exclude = self.excludes_seen if exclude_seen is None else exclude_seen
+        for part, items, scores in _parts(request, topk):
+            for rows, found in stages.ranked_batches(part.histories, topk, exclude, mask):
+                items[rows], scores[rows] = found
+            yield _table(part, items, scores, items.nonzero())
+
+    def chains(
+        self,
+        request: Requested,
+        topk: int = 5,
+        exclude_seen: bool | None = None,
+        allowed: Items = None,
+        blocked: Items = None,
+        no_repeat: bool = False,
+    ) -> Iterator[pa.Table]:
+        """`trajectories`' rows a part at a time."""
+        limits.check_count("topk of trajectories", topk, limits.TRAJECTORIES)
+        stages, mask = request.saved.stages, _allowed_mask(request, allowed, blocked)
+        stages.check_predicts_chains()
+        exclude = self.excludes_seen if exclude_seen is None else exclude_seen
+        for part, items, scores in _parts(request, topk):
+            for rows, found in stages.chain_batches(part.histories, topk, exclude, mask, no_repeat):
+                items[rows], scores[rows] = found.items.mT, found.scores[:, None]
+            owners, ranks, steps = items.transpose(0, 2, 1).nonzero()
+            yield _table(part, items, scores, (owners, steps, ranks))
+
+    def add_items(self, items: pd.DataFrame | str | Path) -> None:
+        """Let GCB read and recommend new items, from a table or file like its `.item`."""
+        with self._changing:
+            self._saved = with_items(self._saved, read_item_table(items, self._saved.settings))
+
+    def save(self, model_dir: str | Path, overwrite: bool = False) -> None:
+        """Write a folder that `load` opens."""
+        folder = Path(model_dir).expanduser()
+        if (folder / saved_model.FILE).exists() and not overwrite:
+            raise InputError(
+                f"{folder} holds a model; choose another folder, or pass overwrite=True"
+            )
+        self._saved.save(folder)
+
+
+def _parts(request: Requested, topk: int) -> Iterator[tuple[Requested, np.ndarray, np.ndarray]]:
+    """Some of the histories at a time, with room for their items and scores. [rows, k, topk]"""
+    model = request.saved.stages.model
+    # Whole batches, so that the histories of an evaluation are ranked just as they were then.
+    batch = model.batch_rows()
+    size = batch * max(1, _ROWS_AT_ONCE // (batch * topk * model.steps))
+    starts = range(0, max(1, len(request.histories)), size)
+    for start in progress(starts, "recommend", model.settings.show_progress and len(starts) > 1):
+        part = request[start : start + size]
+        shape = len(part.histories), model.steps, topk
+        yield part, np.zeros(shape, dtype=np.int64), np.zeros(shape, dtype=np.float32)
+
+
+def _table(
+    part: Requested, items: np.ndarray, scores: np.ndarray, cells: tuple[np.ndarray, ...]
+) -> pa.Table:
+    rows, steps, ranks = cells
+    impersonal = part.saved.stages.is_impersonal(part.histories)
+    columns = {
+        "user_id": part.names.take(rows),
+        "step": steps + 1,
+        "rank": ranks + 1,
+        "item_id": part.ids(items[cells]),
+        "score": scores[cells],
+        "source": _SOURCES.take(impersonal[rows].astype(np.int8)),
+    }
+    return pa.table(columns)
+
+
+def _allowed_mask(request: Requested, allowed: Items, blocked: Items) -> Tensor | None:
+    if allowed is None and blocked is None:
+        return None
+    mask = np.full(request.n_items, allowed is None)
+    for name, ids in (("allowed", allowed), ("blocked", blocked)):
+        if ids is not None:
+            numbers = request.numbers(read_ids(ids, name))
+            mask[numbers] = name == "allowed"
+            if not numbers.all():
+                log.warning(f"{(numbers == 0).sum():,} {name} items are not in the catalogue")
+    mask[0] = False
+    if not mask.any():
+        raise InputError("no item of the catalogue is both allowed and not blocked")
+    return torch.from_numpy(mask)
+
+
+def _frame(parts: Iterable[pa.Table], request: Requested) -> pd.DataFrame:
+    frame = pa.concat_tables(parts).to_pandas()
+    frame.attrs["unknown_items"] = request.unknown_items
+    frame.attrs["unknown_behaviors"] = request.unknown_behaviors
+    return frame

@@ -1,0 +1,1 @@
+"""What the program needs of its machine: files, devices, processes and logs."""

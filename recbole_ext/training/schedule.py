@@ -1,0 +1,40 @@
+"""How long a model trains, and at what learning rate."""
+
+from dataclasses import dataclass, replace
+
+from recbole_ext.model.base import TrainedRecommender
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Linear warm-up, a plateau, and linear decay."""
+
+    epochs: int
+    learning_rate: float
+    warmup_steps: int
+    decay_share: float
+    last_epoch: int  # training stops here, even if the rate has not yet decayed
+
+    @classmethod
+    def of(cls, model: TrainedRecommender, n_targets: int) -> "Schedule":
+        settings = model.settings
+        epochs = settings.epochs or model.default_epochs(n_targets)
+        return cls(
+            epochs, settings.learning_rate, settings.warmup_steps, settings.decay_share, epochs
+        )
+
+    @classmethod
+    def continuing(cls, model: TrainedRecommender, n_targets: int) -> "Schedule":
+        """A short, gentler schedule, for a trained model on its latest events."""
+        settings = model.settings
+        epochs = max(1, round((settings.epochs or model.default_epochs(4 * n_targets)) / 4))
+        return cls(epochs, settings.learning_rate / 2, min(10, settings.warmup_steps), 0.8, epochs)
+
+    def cut(self, last_epoch: int) -> "Schedule":
+        return replace(self, last_epoch=min(last_epoch, self.epochs))
+
+    def rate(self, step: int, steps_per_epoch: int) -> float:
+        steps = self.epochs * steps_per_epoch
+        rising = (step + 1) / max(1, self.warmup_steps)
+        falling = (steps - step) / max(1, self.decay_share * steps)
+        return self.learning_rate * min(1, rising, falling)
