@@ -49,7 +49,8 @@ def load_tensors(path: Path) -> Stored:
         with safe_open(path, "pt") as file:
             header = file.metadata() or {}
             version = int(header["format_version"])
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            # Copies, since Windows cannot replace a file while a tensor maps it.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, ValueError) as error:
         raise InputError(
             f"{path} is damaged, or was not written by recbole-ext ({error})"
@@ -62,6 +63,15 @@ def load_tensors(path: Path) -> Stored:
     if header.get("crc32") != _checksum(tensors):
         raise InputError(f"{path} is damaged: its contents do not match its checksum")
     return Stored(tensors, tensor_json(tensors.pop(_METADATA)), version)
+
+
+def is_stored(path: Path) -> bool:
+    """Whether `save_tensors` wrote this file, in any version."""
+    try:
+        with safe_open(path, "pt") as file:
+            return {"format_version", "crc32"} <= set(file.metadata() or {})
+    except (SafetensorError, OSError):
+        return False
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
