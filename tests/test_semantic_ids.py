@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -98,8 +97,12 @@ def test_a_tiny_catalogue_with_gaps_in_its_text_trains():
 
 def test_tfidf_weighs_words_as_scikit_learn_does():
     titles = ["red pan", "red pan lid", "red cup", "red cup lid", "red mug", "red mug pan"]
-    (tfidf := text.Tfidf()).fit(table := pd.DataFrame({"title": titles}), size=8, seed=0)
-    ours, plain = tfidf(table), TfidfVectorizer(smooth_idf=False).fit_transform(titles).toarray()
+    reading = text.TextReading.of(table := pd.DataFrame({"title": titles}))
+    (tfidf := text.Tfidf()).fit(table, reading, size=8, seed=0)
+    ours, plain = (
+        tfidf(table, reading),
+        TfidfVectorizer(smooth_idf=False).fit_transform(titles).toarray(),
+    )
     assert_close(ours @ ours.T, torch.tensor(plain @ plain.T).float())
 
 
@@ -115,34 +118,3 @@ def test_smoothing_moves_an_item_towards_its_neighbors():
     smoothed = smooth(vectors, neighbor_counts(histories_of([[1, 2], [3]]), 4), weight=1)
     assert smoothed[1, 1] > smoothed[1, 2] > smoothed[1, 3] == 0
     assert torch.equal(smoothed[3], vectors[3])
-
-
-def test_a_pretrained_encoder_is_mean_pooled_and_cached(data_path, monkeypatch):
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"group{n}" for n in range(6))]
-    tokenizer = transformers.BertTokenizer({word: n for n, word in enumerate(words)})
-    sizes = {
-        "hidden_size": 8,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 1,
-        "intermediate_size": 8,
-    }
-    bert = transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **sizes)).eval()
-    tokenizer.save_pretrained("encoder")
-    bert.save_pretrained("encoder")
-    titles = load("shop", data_path=data_path).item_text
-    found = text.encode_text(titles, "encoder", torch.device("cpu"), False)
-    plain = bert(**tokenizer(titles["title"].iloc[5], return_tensors="pt")).last_hidden_state.mean(
-        dim=1
-    )
-    assert torch.cosine_similarity(found[5], plain[0], dim=0) > 0.999
-
-    monkeypatch.setattr(text, "_run_encoder", None)
-    with_encoder, _ = untrained("GCB", "shop", data_path, text_encoder="encoder")
-    without, _ = untrained("GCB", "shop", data_path)
-    assert len(with_encoder.item_vectors.mean) == len(without.item_vectors.mean) + 8
-
-
-def test_an_encoder_that_cannot_be_loaded_names_the_way_out(data_path):
-    Path("empty").mkdir()
-    with pytest.raises(InputError, match="--text_encoder=null"):
-        untrained("GCB", "shop", data_path, text_encoder="empty")

@@ -1,38 +1,51 @@
-"""Item text as vectors: by TF-IDF and SVD, and by a pretrained encoder."""
+"""How item text is read, and its vectors by TF-IDF and SVD."""
 
-import hashlib
 import html
-import json
-import logging
-import os
+import re
+import unicodedata
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 import torch
 import torch.nn.functional as F
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from pydantic import BaseModel
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
-from recbole_ext.errors import InputError
-from recbole_ext.system.files import replacing
-from recbole_ext.system.hardware import has_fast_bfloat16
-from recbole_ext.system.progress import progress
+from recbole_ext.items.encoder_files import Recipe
 from recbole_ext.system.tensors import Fitted, json_tensor, tensor_json
-
-log = logging.getLogger(__name__)
 
 # Chinese, Japanese and Thai have no spaces, so there each character is a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"
+_LETTER = rf"[^\W{_UNSPACED}]"
 _MOST_WORDS = 20_000
-_MOST_TOKENS = 64
+
+
+class TextReading(BaseModel):
+    """How a model's item text was read. It is saved, so that new items are read alike."""
+
+    columns: list[str]
+    keeps_marks: bool = True  # whether accents and vowel signs are composed, and stay in words
+    passage_tokens: int | None = 64  # the most that an encoder gets of several columns at once
+    recipe: Recipe | None = None  # in the place of the encoder's own
+
+    @classmethod
+    def of(cls, text: pd.DataFrame) -> "TextReading":
+        """Read the columns that tell some items apart."""
+        described = text[(text != "").any(axis=1)]
+        return cls(columns=[column for column in text if described[column].nunique() > 1])
+
+    def clean(self, cell: str) -> str:
+        cell = html.unescape(cell)
+        return unicodedata.normalize("NFC", cell) if self.keeps_marks else cell
+
+    def words(self, cell: str) -> list[str]:
+        return _word_pattern(self.keeps_marks).findall(self.clean(cell).lower())
 
 
 class Tfidf(Fitted):
@@ -45,89 +58,46 @@ class Tfidf(Fitted):
     def __init__(self) -> None:
         super().__init__("words", "idf", "projection")
 
-    def fit(self, text: pd.DataFrame, size: int, seed: int) -> bool:
-        """Returns whether any two items share a word; if none do, there is nothing to learn."""
+    def fit(self, text: pd.DataFrame, reading: TextReading, size: int, seed: int) -> None:
+        """Learn the words that two or more items share. Without any, vectors have no width."""
         words, frequencies = {}, []
-        for column in text:
-            counter = _counter(min_df=2, max_features=_MOST_WORDS)
+        for column in reading.columns:
+            counter = _counter(reading, min_df=2, max_features=_MOST_WORDS)
             with suppress(ValueError):  # No word occurs twice in this column.
                 frequencies.append(np.ravel(counter.fit_transform(text[column]).sum(axis=0)))
                 words[column] = counter.get_feature_names_out().tolist()
         if not words:
-            return False
+            return
         self.words = json_tensor(words)
         self.idf = torch.from_numpy(np.log(len(text) / np.concatenate(frequencies)) + 1).float()
-        matrix = self._matrix(text)
+        matrix = self._matrix(text, reading)
         _, _, axes = randomized_svd(matrix, min(size, *matrix.shape), n_iter=3, random_state=seed)
         self.projection = torch.from_numpy(axes.T.copy()).float()
-        return True
 
-    @property
-    def columns(self) -> list[str]:
-        return list(tensor_json(self.words)) if len(self.words) else []
-
-    def forward(self, text: pd.DataFrame) -> Tensor:
-        vectors = self._matrix(text) @ self.projection.cpu().numpy()
+    def forward(self, text: pd.DataFrame, reading: TextReading) -> Tensor:
+        if len(self.words) == 0:
+            return torch.zeros(len(text), 0)
+        vectors = self._matrix(text, reading) @ self.projection.cpu().numpy()
         return F.normalize(torch.from_numpy(vectors), dim=1)
 
-    def _matrix(self, text: pd.DataFrame) -> scipy.sparse.csr_matrix:
+    def _matrix(self, text: pd.DataFrame, reading: TextReading) -> scipy.sparse.csr_matrix:
         blocks, idf = [], self.idf.cpu().numpy()
         for column, words in tensor_json(self.words).items():
-            counts = _counter(vocabulary=words).transform(text[column])
+            counts = _counter(reading, vocabulary=words).transform(text[column])
             blocks.append(normalize(counts.multiply(idf[: len(words)])))
             idf = idf[len(words) :]
         return scipy.sparse.hstack(blocks, format="csr")
 
 
-def _counter(**options: object) -> CountVectorizer:
-    return CountVectorizer(
-        preprocessor=lambda text: html.unescape(text).lower(),
-        token_pattern=_WORD,
-        binary=True,
-        dtype=np.float32,
-        **options,
-    )
+def _counter(reading: TextReading, **options: object) -> CountVectorizer:
+    return CountVectorizer(analyzer=reading.words, binary=True, dtype=np.float32, **options)
 
 
-def encode_text(text: pd.DataFrame, encoder: str, device: torch.device, show: bool) -> Tensor:
-    """Mean-pooled vectors of each row's joined columns, cached by encoder and content."""
-    sentences = [html.unescape(". ".join(filter(None, row))) for row in text.to_numpy()]
-    weights = sorted((p.name, p.stat().st_mtime_ns) for p in Path(encoder).glob("*"))
-    key = hashlib.sha256(json.dumps([encoder, weights, sentences]).encode()).hexdigest()[:32]
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cache = home / "recbole-ext" / f"{key}.safetensors"
-    with suppress(OSError, SafetensorError):
-        return load_file(cache)["vectors"]
-    log.info(f"encoding the text of {len(sentences):,} items with {encoder}")
-    vectors = _run_encoder(sentences, encoder, device, show)
-    with suppress(OSError), replacing(cache) as scratch:  # A cache is never worth a failed run.
-        scratch.write_bytes(save({"vectors": vectors}))
-    return vectors
-
-
-@torch.no_grad()
-def _run_encoder(sentences: list[str], name: str, device: torch.device, show: bool) -> Tensor:
-    import transformers
-
-    transformers.logging.disable_progress_bar()
-    dtype = torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
-    try:
-        # Loading draws random numbers, and a run must not depend on whether the cache was warm.
-        with torch.random.fork_rng(devices=[]):
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-            model = transformers.AutoModel.from_pretrained(name, use_safetensors=True)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"cannot load the text_encoder {name} ({str(error).splitlines()[0]}); "
-            "--text_encoder=null uses TF-IDF alone, which needs no download"
-        ) from None
-    model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device, dtype)
-    tokens = tokenizer(sentences, truncation=True, max_length=_MOST_TOKENS)["input_ids"]
-    lengths = torch.tensor([len(row) for row in tokens])
-    vectors = torch.zeros(len(sentences), model.config.hidden_size)
-    # Sentences of one length make a batch, so nothing is padding.
-    groups = ((lengths == length).nonzero()[:, 0] for length in lengths[lengths > 0].unique())
-    for rows in progress([rows for group in groups for rows in group.split(64)], "text", show):
-        batch = torch.tensor([tokens[row] for row in rows.tolist()], device=device)
-        vectors[rows] = model(input_ids=batch).last_hidden_state.float().mean(dim=1).cpu()
-    return F.normalize(vectors, dim=1)
+@cache
+def _word_pattern(keeps_marks: bool) -> re.Pattern[str]:
+    if not keeps_marks:
+        return re.compile(rf"[{_UNSPACED}]|{_LETTER}+")
+    # `\w` leaves out combining marks and joiners, though they are parts of words.
+    marks = "".join(c for c in map(chr, range(0x20000)) if unicodedata.category(c)[0] == "M")
+    mark = rf"(?:(?![\0-\xff])[{marks}\u200c\u200d])"
+    return re.compile(rf"[{_UNSPACED}]{mark}*|{_LETTER}+(?:{mark}+{_LETTER}*)*")

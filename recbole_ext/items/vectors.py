@@ -18,7 +18,8 @@ from recbole_ext.data.values import BadValue, as_numpy, parse_numbers, split_val
 from recbole_ext.data.vocabulary import Vocabulary
 from recbole_ext.errors import InputError
 from recbole_ext.items.cooccurrence import cooccurrence_vectors, from_neighbors
-from recbole_ext.items.text import Tfidf, encode_text
+from recbole_ext.items.encoder import encode_text
+from recbole_ext.items.text import TextReading, Tfidf
 from recbole_ext.settings.common import Settings
 from recbole_ext.system.tensors import Fitted, json_tensor, tensor_json
 
@@ -35,16 +36,21 @@ class ItemVectors(Fitted):
 
     values: Tensor  # [items, size]
     origin: Tensor  # JSON: the source's name
+    text_reading: Tensor  # JSON
     mean: Tensor  # [raw]
     whitener: Tensor  # [raw, size]
 
     def __init__(self, settings: Settings, size: int) -> None:
-        super().__init__("values", "origin", "mean", "whitener")
+        super().__init__("values", "origin", "text_reading", "mean", "whitener")
         self.settings, self.size, self.tfidf = settings, size, Tfidf()
 
     @property
     def source(self) -> str:
         return str(tensor_json(self.origin))
+
+    @property
+    def reading(self) -> TextReading:
+        return TextReading(**tensor_json(self.text_reading))
 
     def fit(self, catalogue: Catalogue, neighbors: scipy.sparse.csr_matrix) -> None:
         source, raw = self._raw(catalogue, neighbors)
@@ -62,7 +68,7 @@ class ItemVectors(Fitted):
         if first == catalogue.n_items:
             return
         if source == "text":
-            text = catalogue.item_text[first:].reindex(columns=self.tfidf.columns, fill_value="")
+            text = catalogue.item_text[first:].reindex(columns=self.reading.columns, fill_value="")
             self.append(self(self._raw_text(text)))
         elif source == "file":
             self.append(self(self._from_file(catalogue)[first:]))
@@ -83,11 +89,11 @@ class ItemVectors(Fitted):
         if self.source == "file":
             ids, raw = read_vectors(source, self.settings)
         elif self.source == "text":
-            key = source.require(self.settings.ITEM_ID_FIELD, "ITEM_ID_FIELD")
-            columns = [source.require(name, "the model") for name in self.tfidf.columns]
+            key = _id_column(source, self.settings)
+            columns = [source.require(name, "the model") for name in self.reading.columns]
             rows = source.read([key, *columns])
             ids = as_numpy(rows.ids(key))
-            text = rows.table.select(columns).rename_columns(self.tfidf.columns).to_pandas()
+            text = rows.table.select(columns).rename_columns(self.reading.columns).to_pandas()
             raw = self._raw_text(text) if len(ids) else torch.zeros(0, len(self.mean))
         else:
             raise InputError(f"this model's item vectors are {self.source}, not from metadata")
@@ -104,12 +110,27 @@ class ItemVectors(Fitted):
         return ids, self(raw)
 
     def _raw_text(self, text: pd.DataFrame) -> Tensor:
-        text, settings = text[self.tfidf.columns], self.settings
-        parts = [self.tfidf(text)]
+        reading, settings = self.reading, self.settings
+        text = text[reading.columns]
+        parts = [self.tfidf(text, reading)]
         if encoder := settings.text_encoder:
-            encoded = encode_text(text, encoder, settings.device, settings.show_progress)
-            parts.append(encoded * torch.tensor((text != "").any(axis=1).to_numpy())[:, None])
+            parts.append(
+                encode_text(text, encoder, reading, settings.device, settings.show_progress)
+            )
         return torch.cat(parts, dim=1)
+
+    def _fit_text(self, text: pd.DataFrame) -> Tensor | None:
+        """The raw vectors, unless the text tells no items apart."""
+        reading = TextReading.of(text)
+        if not reading.columns:
+            return None
+        self.text_reading = json_tensor(reading.model_dump())
+        self.tfidf.fit(text, reading, 2 * self.size, self.settings.seed)
+        raw = self._raw_text(text)
+        described = raw[raw.any(dim=1)]
+        return (
+            raw if len(described) and (described.amax(0) - described.amin(0)).max() > 1e-4 else None
+        )
 
     def _from_file(self, catalogue: Catalogue) -> Tensor:
         path = Path(self.settings.item_vector_file or "")
@@ -123,11 +144,14 @@ class ItemVectors(Fitted):
         source, size, seed = self.settings.item_vectors, self.size, self.settings.seed
         if self.settings.item_vector_file:
             return "file", self._from_file(catalogue)
-        if source in ("auto", "text") and self.tfidf.fit(catalogue.item_text, 2 * size, seed):
-            return "text", self._raw_text(catalogue.item_text)
+        if source in ("auto", "text") and (raw := self._fit_text(catalogue.item_text)) is not None:
+            return "text", raw
         if source == "text":
             dataset = self.settings.dataset
-            raise InputError(f"item_vectors is text, but {dataset} has no .item file with text")
+            raise InputError(
+                f"item_vectors is text, but {dataset} has no .item file with text "
+                "that tells items apart"
+            )
         if source == "random":
             generator = torch.Generator().manual_seed(seed)
             return "random", torch.randn(catalogue.n_items, size, generator=generator)
@@ -143,9 +167,16 @@ def _whitener(centred: Tensor, size: int, power: float) -> Tensor:
     return F.pad(axes * scale, (0, size - len(scale))).float()
 
 
+def _id_column(source: Source, settings: Settings) -> str:
+    """A table of items may be keyed as the `.item` file is, or as the events are."""
+    if settings.item_key and not source.find(settings.ITEM_ID_FIELD):
+        return source.require(settings.item_key, "item_key")
+    return source.find(settings.item_key) or source.require(settings.ITEM_ID_FIELD, "ITEM_ID_FIELD")
+
+
 def read_vectors(source: Source, settings: Settings) -> tuple[np.ndarray, Tensor]:
     """The ids, and the one `float_seq` column. -> [rows], [rows, width]"""
-    key = source.require(settings.ITEM_ID_FIELD, "ITEM_ID_FIELD")
+    key = _id_column(source, settings)
     columns = [name for name, kind in source.types.items() if kind == "float_seq"]
     if len(columns) != 1:
         raise InputError(f"{source.name} must have one float_seq column, not {len(columns)}")

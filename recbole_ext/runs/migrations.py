@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from recbole_ext.system.storage import FORMAT_VERSION, Stored, load_tensors
+from recbole_ext.system.tensors import json_tensor, tensor_json
 
 _STEPS_ONLY = (
     *("decoder_size", "input_dropout_prob", "id_dropout_prob", "temperature", "negatives"),
@@ -22,6 +23,8 @@ _RENAMED = {
     "ask.": "step_embedding.",
 }
 _EVIDENCE = {"pairs": "followers", "strengths": "followers", "lateness": "lateness"}
+# Words ended at a combining mark, and every encoder gave the mean over an item's first 64 tokens.
+_TEXT_READING = {"keeps_marks": False, "passage_tokens": None, "recipe": {"max_tokens": 64}}
 
 
 def read_model(path: Path) -> Stored:
@@ -86,4 +89,9 @@ def _tensors_from_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         if not name.startswith("generator.evidence."):
             old = next((start for start in _RENAMED if name.startswith(start)), "")
             renamed[section + slash + _RENAMED.get(old, "") + name.removeprefix(old)] = tensor
+    for path, words in list(renamed.items()):
+        if path.endswith("item_vectors.tfidf.words"):
+            columns = list(tensor_json(words)) if len(words) else []
+            reading = json_tensor(_TEXT_READING | {"columns": columns})
+            renamed[path.replace("tfidf.words", "text_reading")] = reading
     return renamed
