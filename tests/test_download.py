@@ -1,4 +1,6 @@
+import gzip
 import io
+import json
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -7,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from recbole_ext import InputError
-from recbole_ext.data.sources import download
-from tests.builders import load
+from recbole_ext.data.sources import amazon, download
+from tests.builders import load, settings_of, split_of
 
 
 def beauty_zip():
@@ -28,47 +30,126 @@ def beauty_zip():
     return content.getvalue()
 
 
-@pytest.fixture
-def serve(monkeypatch):
-    """Answer for amazon-beauty from a loopback server."""
-    answer = {}
+REVIEWS, META = "reviews_Beauty_5.json.gz", "meta_Beauty.json.gz"
+ITEMS = [
+    {
+        "asin": "000",
+        "title": 'Kid&#39;s  6" comb\t&amp; \ud83d case',
+        "categories": [["Beauty", "Men's"], ["Tools"]],
+        "price": 2.5,
+        "description": "not kept",
+        "salesRank": {"Beauty": 3},
+    },
+    {"related": {"also_bought": ["000"]}, "asin": "001", "brand": "Acme"},
+    {"asin": "999", "title": "never reviewed"},
+]
+
+
+def raw_files():
+    reviews = (
+        {"reviewerID": f"u{u}", "asin": f"00{i}", "overall": 5.0, "unixReviewTime": 86400}
+        | {"reviewText": 'so "good"\n' * 9}
+        for i in range(5)
+        for u in range(6)
+    )
+    texts = {REVIEWS: map(json.dumps, reviews), META: map(ascii, ITEMS)}
+    return {name: gzip.compress("\n".join(lines).encode()) for name, lines in texts.items()}
+
+
+@pytest.fixture(autouse=True)
+def served(monkeypatch):
+    """The files of a loopback server, which stands for the publisher and for RecBole's list."""
+    files = {}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(answer["status"])
-            self.send_header("Content-Length", str(len(beauty_zip())))
+            self.send_response(200 if self.path[1:] in files else 404)
             self.end_headers()
-            self.wfile.write(answer["body"])
+            self.wfile.write(files.get(self.path[1:], b""))
 
     server = HTTPServer(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    Path("url.yaml").write_text(f"amazon-beauty: http://127.0.0.1:{server.server_port}/b.zip")
+    address = f"http://127.0.0.1:{server.server_port}"
+    Path("url.yaml").write_text(f"listed: {address}/b.zip")
     monkeypatch.setattr(download, "URL_LIST", Path("url.yaml"))
+    monkeypatch.setenv(amazon.MIRROR_VARIABLE, address)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    yield lambda body, status=200: answer.update(body=body, status=status)
+    yield files
     server.shutdown()
     server.server_close()
 
 
-def test_an_absent_dataset_is_downloaded_once_and_cut_to_its_5_core(serve):
-    serve(beauty_zip())
-    dataset = load("amazon-beauty")
-    assert (len(dataset.users.ids), len(dataset.items.ids)) == (6, 5)
-    assert list(dataset.item_text.columns) == ["categories", "title"]
-    files = sorted(path.name for path in Path("dataset").rglob("*.*"))
-    assert files == ["amazon-beauty.inter", "amazon-beauty.item"]
-    serve(b"", 500)
-    assert load("amazon-beauty").items.ids == dataset.items.ids
+def files_written():
+    return sorted(path.name for path in Path("dataset").rglob("*.*"))
 
 
-@pytest.mark.parametrize(("length", "status"), [(200, 200), (0, 404)])
-def test_a_failed_download_leaves_nothing_and_says_where_the_files_go(serve, length, status):
-    serve(beauty_zip()[:length], status)
-    with pytest.raises(InputError, match=r"put its files at .*amazon-beauty\.inter"):
+def test_an_amazon_dataset_comes_from_its_publisher_once(served):
+    served.update(raw_files())
+    catalogue = load("amazon-beauty")
+    assert sorted(catalogue.items.ids) == ["000", "001", "002", "003", "004"]
+    assert files_written() == ["amazon-beauty.inter", "amazon-beauty.item"]
+    assert Path("dataset/amazon-beauty/amazon-beauty.item").read_text().splitlines()[1:] == [
+        "000\tKid's 6'' comb & ? case\t\tBeauty > Men's | Tools\t2.5",
+        "001\t\tAcme\t\t",
+    ]
+    served.clear()
+    assert split_of("Amazon_Beauty").digest() == split_of("amazon-beauty").digest()
+
+
+@pytest.mark.parametrize("name", ["amazon-beauty", "Amazon_Beauty"])
+def test_raw_files_put_by_hand_work_gzipped_or_not(name):
+    (folder := Path("dataset", name)).mkdir(parents=True)
+    (folder / REVIEWS).write_bytes(raw_files()[REVIEWS])
+    (folder / META).with_suffix("").write_bytes(gzip.decompress(raw_files()[META]))
+    assert load("amazon-beauty").item_text.loc["001", "brand"] == "Acme"
+    assert (folder / REVIEWS).is_file()
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "cause"),
+    [
+        (REVIEWS, None, "404"),
+        (REVIEWS, b"", "holds nothing"),
+        (META, raw_files()[META][:-20], "ended before"),
+        (META, b"<html>Access Denied</html>", "Not a gzipped file"),
+        (META, gzip.compress(b"{'asin': '000', 'title': open('ran', 'w')}"), "line 1 is not"),
+    ],
+    ids=["absent", "empty", "cut short", "a web page", "code"],
+)
+def test_a_failure_leaves_nothing_and_says_what_to_get(served, name, body, cause):
+    served.update(
+        {key: raw for key, raw in (raw_files() | {name: body}).items() if raw is not None}
+    )
+    advice = rf"Get http.*/{REVIEWS} and http.*/{META}, put both in .*dataset.amazon-beauty"
+    with pytest.raises(InputError, match=f"{name} .*{cause}.*{advice}"):
         load("amazon-beauty")
+    assert [path.name for path in Path().iterdir()] == ["url.yaml"]
+
+
+@pytest.mark.parametrize(("ours", "category"), download.AMAZON_CATEGORIES.items())
+def test_recboles_name_has_the_same_settings(ours, category):
+    theirs = settings_of(f"Amazon_{category}")
+    assert theirs.replace(dataset=ours) == settings_of(ours)
+    assert (theirs.item_inter_num_interval, theirs.train_short_users) == ("[5,inf)", False)
+
+
+def test_a_recbole_users_own_folder_is_cut_to_its_5_core():
+    zipfile.ZipFile(io.BytesIO(beauty_zip())).extractall("dataset/Amazon_Beauty")
+    for name in ("Amazon_Beauty", "amazon-beauty"):
+        catalogue = load(name)
+        assert (len(catalogue.users.ids), len(catalogue.items.ids)) == (6, 5)
+        assert list(catalogue.item_text.columns) == ["categories", "title"]
+
+
+def test_a_dataset_on_recboles_list_is_unpacked_under_its_name(served):
+    served["b.zip"] = beauty_zip()
+    assert len(load("listed").users.ids) == 7
+    assert files_written() == ["listed.inter", "listed.item"]
+
+
+@pytest.mark.parametrize("files", [{}, {"b.zip": beauty_zip()[:200]}], ids=["absent", "cut short"])
+def test_a_failure_on_recboles_list_says_what_to_get(served, files):
+    served.update(files)
+    with pytest.raises(InputError, match=r"Get b\.zip from http.*file at .*listed\.inter"):
+        load("listed")
     assert not Path("dataset").exists()
-
-
-def test_recbole_lists_both_amazon_datasets():
-    listed = download.read_settings(download.URL_LIST)
-    assert {"amazon-beauty", "amazon-cell-phones-accessories"} <= set(listed)

@@ -1,4 +1,4 @@
-"""Finding a dataset's folder, and fetching it from RecBole's list if it is absent."""
+"""Finding a dataset's folder, and fetching the dataset if it is absent."""
 
 import hashlib
 import http.client
@@ -11,33 +11,41 @@ from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
 
+from recbole_ext.data.sources.amazon import convert_amazon
 from recbole_ext.errors import InputError, did_you_mean
 from recbole_ext.settings.common import Settings
+from recbole_ext.settings.layers import AMAZON_CATEGORIES, dataset_folder, dataset_names
 from recbole_ext.settings.yaml_files import RECBOLE, read_settings
 from recbole_ext.system.files import replacing
 
 log = logging.getLogger(__name__)
 
 URL_LIST = RECBOLE / "properties" / "dataset" / "url.yaml"
+_OTHER_COPIES = "https://github.com/RUCAIBox/RecSysDatasets"
 _SUFFIXES = (".inter", ".item", ".user")
 
 
 def find_dataset(settings: Settings) -> Path:
     """The folder of atomic files: under `data_path`, else in RecBole's wheel, else downloaded."""
     name = settings.dataset
-    folder = Path(settings.data_path) / name
+    folder = dataset_folder(name, settings.data_path)
     if any(folder.glob("*.inter")):
         return folder
     if name == "ml-100k":
         return RECBOLE / "dataset_example" / name
+    if category := AMAZON_CATEGORIES.get(dataset_names(name)[0]):
+        convert_amazon(category, folder, settings.show_progress)
+        return folder
     url = read_settings(URL_LIST).get(name)
-    if url is None or any(folder.glob("*")):
+    if url and any(folder.glob("*")):
+        raise InputError(f"{folder} holds no .inter file. {_by_hand(url, folder)}")
+    if url is None:
         present = [path.parent.name for path in folder.parent.glob("*/*.inter")]
         hint = did_you_mean(name, present) or "."
         raise InputError(
             f"there is no file {(folder / name).absolute()}.inter{hint} "
             "Point --data_path at the folder above the dataset's own, make atomic files from a CSV "
-            "with `convert`, or name a dataset from RecBole's download list, such as amazon-beauty"
+            "with `convert`, or name a dataset to download, such as amazon-beauty"
         )
     download(url, folder, settings.show_progress)
     return folder
@@ -63,10 +71,15 @@ def download(url: str, folder: Path, show_progress: bool) -> None:
             _fetch(url, scratch / "download.zip", show_progress)
             _unpack(scratch / "download.zip", folder.name)
     except (OSError, http.client.HTTPException, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"could not download {url} ({error}). Fetch it another way, and put its files at "
-            f"{(folder / folder.name).absolute()}.inter and .item"
-        ) from None
+        raise InputError(f"could not download {url} ({error}). {_by_hand(url, folder)}") from None
+
+
+def _by_hand(url: str, folder: Path) -> str:
+    stem = (folder / folder.name).absolute()
+    return (
+        f"Get {PurePosixPath(url).name} from {url}, or from the copies listed at {_OTHER_COPIES}. "
+        f"Unpack it, and put its .inter file at {stem}.inter and any .item file at {stem}.item"
+    )
 
 
 def _fetch(url: str, path: Path, show_progress: bool) -> None:
