@@ -12,7 +12,7 @@ from recbole_ext.data.splits import load_split
 from recbole_ext.reports import tuning
 from recbole_ext.reports.suite import plan
 from recbole_ext.reports.tuning import _holds, _read_space
-from recbole_ext.runs import pipeline
+from recbole_ext.runs import pipeline, provenance
 from recbole_ext.settings.yaml_files import shipped
 from recbole_ext.training.fitting import Fitter
 
@@ -76,6 +76,15 @@ def test_only_runs_with_the_same_settings_and_data_are_reused(data_path, fits):
         "FPMC",
         "Popularity",
     ]
+
+
+@pytest.mark.parametrize("part", ["_package_digest", "_version", "_device_kind"])
+def test_a_run_of_other_code_or_another_device_is_not_reused(data_path, fits, monkeypatch, part):
+    settings = {"models": "Popularity", "dataset": "shop", "data_path": data_path}
+    benchmark(config_dict=settings)
+    monkeypatch.setattr(provenance, part, lambda *_: "another")
+    benchmark(config_dict=settings)
+    assert [config.model for config in fits].count("Popularity") == 2
 
 
 def test_a_failed_run_does_not_sink_the_rest_and_names_stay_text(data_path):

@@ -19,6 +19,7 @@ from recbole_ext.training import trainer
 from tests.builders import QUICK, events_of, write_dataset
 
 SCRIPT = str(Path(__file__).parents[1] / "run_recbole_ext.py")
+CHECKPOINT = Path("out/recbole-ext-unfinished-1/checkpoints/fit.safetensors")
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_a_run_leaves_its_folder_and_nothing_else(data_path, capsys):
     (folder,) = Path("saved").iterdir()
     assert os.listdir() == ["saved"]
     assert {"config.yaml", "run.log", "model.safetensors", "result.json"} <= set(os.listdir(folder))
-    assert not (folder / "checkpoints").exists()
+    assert not any(path.is_dir() for path in folder.iterdir())
     facts = json.loads((folder / "result.json").read_text())
     assert set(facts["seconds"]) == {"data", "tokenize", "train", "evaluate", "total"}
     assert (facts["users"], facts["items"], facts["target_len"], facts["seed"]) == (80, 60, 2, 2020)
@@ -155,7 +156,7 @@ def test_a_nan_loss_names_its_step_and_the_checkpoint_survives(quick, monkeypatc
     )
     with pytest.raises(InputError, match="nan at step 1 of epoch 3"):
         quick(output_dir="out", epochs=4, train_batch_size=10**6)
-    tensors, facts, _ = storage.load_tensors(Path("out/checkpoints/fit.safetensors"))
+    tensors, facts, _ = storage.load_tensors(CHECKPOINT)
     assert len(facts["epochs"]) == 2
     assert all(tensor.isfinite().all() for tensor in tensors.values())
 
@@ -206,7 +207,7 @@ def test_a_killed_process_resumes(quick, data_path):
     with subprocess.Popen(
         command, stderr=subprocess.DEVNULL, env=os.environ | {"OMP_NUM_THREADS": "1"}
     ) as process:
-        while process.poll() is None and not Path("out/checkpoints/fit.safetensors").exists():
+        while process.poll() is None and not CHECKPOINT.exists():
             time.sleep(0.005)
         process.kill()
     assert process.returncode == -signal.SIGKILL

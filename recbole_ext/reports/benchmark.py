@@ -17,6 +17,7 @@ from recbole_ext.reports.suite import Job, plan
 from recbole_ext.reports.table import Finished, summarize
 from recbole_ext.runs import folder as run_folder
 from recbole_ext.runs.pipeline import run_settings
+from recbole_ext.runs.provenance import provenance
 from recbole_ext.runs.result import Result
 from recbole_ext.system import logs, processes
 
@@ -64,10 +65,12 @@ def benchmark(
 
 
 def _run_once(job: Job, parent: Path) -> Result:
-    """The folder's name holds a hash of the settings and the data, so its run can be reused."""
+    """The folder's name holds a hash of all that settles the run, so that it can be reused."""
     settings = job.settings
-    key = run_folder.fingerprint([run_folder.essential_settings(settings), data_digest(settings)])
+    key = run_folder.fingerprint(
+        [run_folder.essential_settings(settings), data_digest(settings), provenance(settings)]
+    )
     name = f"{settings.dataset}-k{settings.target_len}-{settings.model}-seed{settings.seed}"
     folder = parent / f"{re.sub(r'[^-A-Za-z0-9]+', '_', name)}-{key[:10]}"
-    resume = (folder / run_folder.CONFIG).is_file() and not settings.overwrite
+    resume = bool(run_folder.stored_config(folder)) and not settings.overwrite
     return run_settings(settings.replace(output_dir=folder, resume=resume))

@@ -12,21 +12,35 @@ import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from recbole_ext.errors import InputError
 from recbole_ext.model.protocols import HasSemanticIds, PredictsChains, SplitsTrend
 from recbole_ext.model.registry import PROPOSED
 from recbole_ext.reports.codes import CodeTable
 from recbole_ext.runs import exports
+from recbole_ext.runs.output_folder import OutputFolder, read_record
+from recbole_ext.runs.record import CONFIG, REPORT
+from recbole_ext.runs.record import FILE as RECORD
+from recbole_ext.runs.result import FILE as RESULT
 from recbole_ext.runs.result import Result
+from recbole_ext.runs.saved_model import FILE as MODEL
 from recbole_ext.runs.saved_model import SavedModel
+from recbole_ext.runs.unrecorded import is_report
 from recbole_ext.serving.recommender import Recommender
 from recbole_ext.serving.requests import Requested, number_request
-from recbole_ext.system.files import write_text
+from recbole_ext.system.files import refuse_input_as_output, write_text
 
 _USERS, _SAMPLE = 5, 512
+_INPUTS = (
+    *(RECORD, RESULT, MODEL, CONFIG),
+    *(exports.HISTORIES, exports.TARGETS, exports.SEMANTIC_IDS),
+)
 
 
 def write_report(folder: Path, output: Path | None = None, category: str | None = None) -> Path:
-    result = Result.load(folder)
+    if read_record(folder).outgoing is not None:
+        with OutputFolder.open(folder):  # This finishes replacing the earlier run.
+            pass
+    result, output = Result.load(folder), _check_output(folder, output)
     metadata: dict[str, Any] = {"result": result, "curves": _curves(result)}
     if result.model in PROPOSED:
         saved = SavedModel.load(folder, show_progress=False)
@@ -45,9 +59,21 @@ def write_report(folder: Path, output: Path | None = None, category: str | None 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    output = output or folder / "report.html"
     write_text(output, templates.get_template("report.html").render(metadata))
     return output
+
+
+def _check_output(folder: Path, output: Path | None) -> Path:
+    if output:
+        names = {*read_record(folder).files, *_INPUTS} - {REPORT}
+        refuse_input_as_output(output, (folder / name for name in names))
+        return output
+    if (folder / REPORT).exists() and not is_report(folder / REPORT):
+        raise InputError(
+            f"this would replace {folder / REPORT}, which recbole-ext did not write; "
+            "move it, or name another file with --output"
+        )
+    return folder / REPORT
 
 
 def _curves(result: Result) -> str | None:

@@ -1,8 +1,9 @@
-"""A run's `output_dir`: when it may be used, and the files beside the model and result."""
+"""A run's `output_dir`: when a run may begin or resume there, and what it writes first."""
 
 import hashlib
 import json
-import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -11,16 +12,18 @@ from typing import Any
 import yaml
 
 from recbole_ext.errors import InputError
+from recbole_ext.model.protocols import HasSemanticIds
 from recbole_ext.recbole.config import given_class, resolve_settings
 from recbole_ext.runs import result, saved_model
 from recbole_ext.runs.exports import HISTORIES, SEMANTIC_IDS, TARGETS
 from recbole_ext.runs.migrations import upgrade_config
+from recbole_ext.runs.output_folder import OutputFolder, read_record
+from recbole_ext.runs.record import CONFIG, LOG
 from recbole_ext.settings.common import Settings
 from recbole_ext.settings.yaml_files import read_settings
-from recbole_ext.system.files import PARTIAL, write_text
+from recbole_ext.system.files import missing_folders, remove_if_empty, write_text
 
-CONFIG, LOG, CHECKPOINTS = "config.yaml", "run.log", "checkpoints"
-_PRODUCTS = (result.FILE, saved_model.FILE, HISTORIES, TARGETS, SEMANTIC_IDS)
+_SPARE_LOG = "recbole-ext.log"  # for when run.log is the user's
 # Changing these changes no figure.
 INCIDENTAL = (
     *("output_dir", "checkpoint_dir", "overwrite", "resume", "data_path"),
@@ -36,31 +39,80 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def stored_config(folder: Path) -> Path | None:
+    """The `config.yaml` of the latest run that began here."""
+    drafts = read_record(folder).drafts
+    paths = [*(folder / draft.work / CONFIG for draft in drafts[-1:]), folder / CONFIG]
+    return next((path for path in paths if path.is_file()), None)
+
+
 def stored_settings(output_dir: str | Path | None) -> dict[str, Any]:
     """The settings of the run that `resume` is to go on with."""
     if not output_dir:
         raise InputError("resume needs output_dir, the folder of the run to go on with")
-    path = Path(output_dir).expanduser() / CONFIG
-    if not path.is_file():
+    path = stored_config(Path(output_dir).expanduser())
+    if not path or not {"model", "dataset"} <= (stored := read_settings(path)).keys():
         raise InputError(f"there is no run to resume in {output_dir}")
-    return upgrade_config(read_settings(path))
+    return upgrade_config(stored)
 
 
-def check_usable(settings: Settings) -> None:
-    """Refuse, before any work, a folder in which this run would destroy something."""
-    if not settings.output_dir or settings.overwrite or settings.resume:
-        return
-    folder = Path(settings.output_dir)
-    if any((folder / name).exists() for name in (result.FILE, saved_model.FILE)):
-        raise InputError(f"{folder} holds a finished run; choose another, or set --overwrite=true")
-    if any((folder / CHECKPOINTS).glob("*.safetensors")):
-        raise InputError(f"{folder} holds an unfinished run; set --resume=true or --overwrite=true")
-    for name in (CONFIG, CHECKPOINTS, *_PRODUCTS):
-        if (folder / name).exists() and not (folder / LOG).exists():
-            raise InputError(f"this run would replace {folder / name}; choose another output_dir")
+@contextmanager
+def open_for(settings: Settings) -> Iterator[OutputFolder]:
+    """Lock the run's folder, and refuse before any work if the run would destroy something."""
+    made = [] if settings.output_dir else missing_folders(Path(settings.checkpoint_dir))
+    path = Path(settings.output_dir or _new_folder(settings))
+    try:
+        with OutputFolder.open(path) as folder:
+            _check(settings, folder)
+            yield folder
+    finally:
+        remove_if_empty([] if settings.output_dir else [path, *made])
 
 
-def check_same_settings(settings: Settings) -> None:
+def begin(settings: Settings, folder: OutputFolder, data_digest: str) -> Path:
+    """Start or resume the run's draft. Returns where its log goes."""
+    if settings.resume:
+        if folder.draft.data_digest != data_digest:
+            raise data_changed(folder.path)
+        folder.resume()
+    else:
+        folder.begin(data_digest)
+        values = essential_settings(settings) | {
+            "data_path": str(Path(settings.data_path).absolute())
+        }
+        text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+        write_text(folder.place(CONFIG), text)
+        folder.seal(CONFIG)
+    return folder.place(_log_name(folder))
+
+
+def data_changed(path: Path) -> InputError:
+    return InputError(f"cannot resume: the data has changed since the run in {path} began")
+
+
+def _check(settings: Settings, folder: OutputFolder) -> None:
+    if settings.resume:
+        _check_same_settings(settings)
+        # A draft without settings was killed as it began, or was only saving a model.
+        drafts = folder.record.drafts
+        if drafts and CONFIG not in folder.draft.visible and not (folder.work / CONFIG).exists():
+            folder.discard()
+        if not folder.record.drafts:
+            if result.FILE not in folder.record.files:
+                raise InputError(f"there is no run to resume in {folder.path}")
+            return
+    elif not settings.overwrite:
+        folder.check_unused("set --overwrite=true")
+    names = [CONFIG, result.FILE, saved_model.FILE, HISTORIES, TARGETS, _log_name(folder)]
+    has_ids = issubclass(settings.model_class, HasSemanticIds)
+    folder.check_free([*names, SEMANTIC_IDS] if has_ids else names)
+
+
+def _log_name(folder: OutputFolder) -> str:
+    return LOG if folder.may_write(LOG) else _SPARE_LOG
+
+
+def _check_same_settings(settings: Settings) -> None:
     stored = stored_settings(settings.output_dir)
     model = given_class(settings) or stored["model"]
     before = essential_settings(resolve_settings(model, stored["dataset"], stored))
@@ -70,30 +122,6 @@ def check_same_settings(settings: Settings) -> None:
                 f"cannot resume with {key}={value}: the run in {settings.output_dir} "
                 f"has {key}={before.get(key)}"
             )
-
-
-def begin(settings: Settings, data_digest: str) -> Path:
-    """Make the folder, or for a resumed run see that the data is still the same."""
-    folder = Path(settings.output_dir or _new_folder(settings))
-    record = folder / CHECKPOINTS / "data.txt"
-    if settings.resume and record.is_file() and record.read_text() != data_digest:
-        raise InputError(f"cannot resume: the data has changed since the run in {folder} began")
-    for path in (*folder.glob(f".*{PARTIAL}"), *record.parent.glob(f".*{PARTIAL}")):
-        path.unlink()
-    if not settings.resume:
-        for path in (*(folder / name for name in _PRODUCTS), *record.parent.glob("*.safetensors")):
-            path.unlink(missing_ok=True)
-        write_text(folder / LOG, "")
-        values = essential_settings(settings) | {
-            "data_path": str(Path(settings.data_path).absolute())
-        }
-        write_text(folder / CONFIG, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
-    write_text(record, data_digest)
-    return folder
-
-
-def finish(folder: Path) -> None:
-    shutil.rmtree(folder / CHECKPOINTS)
 
 
 def _new_folder(settings: Settings) -> Path:

@@ -2,7 +2,9 @@
 
 import logging
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -12,9 +14,11 @@ from recbole_ext.data.splits import load_split
 from recbole_ext.data.splits.base import Split
 from recbole_ext.errors import InputError
 from recbole_ext.recbole.config import resolve_settings
-from recbole_ext.runs import exports, migrations
+from recbole_ext.runs import exports, migrations, saved_model
 from recbole_ext.runs import folder as run_folder
 from recbole_ext.runs.experiment import run_experiment
+from recbole_ext.runs.output_folder import OutputFolder
+from recbole_ext.runs.record import CHECKPOINTS
 from recbole_ext.runs.result import FILE, Result
 from recbole_ext.settings.common import Settings
 from recbole_ext.settings.layers import merge_settings
@@ -67,38 +71,76 @@ def make_settings(
 def run_settings(settings: Settings) -> Result:
     """Under `torchrun`, every process calls this and gets the result, and the leader writes."""
     processes.join()
-    if processes.is_leader():
-        run_folder.check_usable(settings)
-    else:
+    if not processes.is_leader():
         settings = settings.replace(state="error", show_progress=False)
-    if settings.resume and settings.output_dir:
-        run_folder.check_same_settings(settings)
-        if (Path(settings.output_dir) / FILE).is_file():
-            return Result.load(settings.output_dir)
-    with logs.to_stderr(settings.state), logs.to_run_log() as run_log:
-        started = perf_counter()
-        log.info(f"{settings.model} on {settings.dataset}, device {settings.device}")
-        split = _read_split(settings)
-        folder = _begin(settings, run_log)
-        fitter = Fitter(folder / run_folder.CHECKPOINTS, migrations.read_checkpoint)
-        fitter.seconds["data"] = perf_counter() - started
-        try:
-            outcome = run_experiment(settings, split, fitter, folder)
-            if processes.is_leader():
-                outcome.saved.save(folder)
-                exports.export_test(folder, settings, split, outcome.ranks)
-                exports.export_semantic_ids(folder, outcome.saved)
-        except (KeyboardInterrupt, OSError):
-            log.warning(f"to go on: --resume=true --output_dir={shlex.quote(str(folder))}")
-            raise
-        result = outcome.result
-        fitter.seconds["total"] += perf_counter() - started
-        result.seconds = {phase: round(seconds, 2) for phase, seconds in fitter.seconds.items()}
-        if processes.is_leader():
-            result.save()
-            run_folder.finish(folder)
+    opened = run_folder.open_for(settings) if processes.is_leader() else nullcontext()
+    with logs.to_stderr(settings.state), opened as folder:
+        path = Path(processes.leaders_value(folder and str(folder.path)))
+        if processes.leaders_value(folder and _is_finished(settings, folder)):
+            return Result.load(path)
+        with _recovering(settings, folder) if folder else nullcontext():
+            with logs.to_run_log() as run_log:  # It is closed before its file moves.
+                result = _run(settings, path, folder, run_log)
+            if folder:
+                folder.commit()
     processes.wait_for_all()
     return result
+
+
+def _run(
+    settings: Settings, path: Path, folder: OutputFolder | None, run_log: logs.RunLog
+) -> Result:
+    """Only the leader has the `folder`."""
+    started = perf_counter()
+    log.info(f"{settings.model} on {settings.dataset}, device {settings.device}")
+    split = _read_split(settings)
+    if folder:
+        run_log.write_to(run_folder.begin(settings, folder, data_digest(settings)))
+        log.info(f"writing to {path}")
+    work = Path(processes.leaders_value(folder and str(folder.work)))
+    fitter = Fitter(work / CHECKPOINTS, migrations.read_checkpoint)
+    fitter.seconds["data"] = perf_counter() - started
+    outcome = run_experiment(settings, split, fitter, path)
+    if folder:
+        outcome.saved.save(folder.place(saved_model.FILE).parent)
+    result = outcome.result
+    fitter.seconds["total"] += perf_counter() - started
+    result.seconds = {phase: round(seconds, 2) for phase, seconds in fitter.seconds.items()}
+    if folder:
+        replace(result, output_dir=folder.place(FILE).parent).save()
+        exports.export_test(work, settings, split, outcome.ranks)
+        exports.export_semantic_ids(work, outcome.saved)
+    return result
+
+
+def _is_finished(settings: Settings, folder: OutputFolder) -> bool:
+    """Whether this resumes a run that has nothing left to do. Its data must be unchanged."""
+    if not settings.resume or folder.record.drafts:
+        return False
+    if folder.record.data_digest:
+        same = folder.record.data_digest == data_digest(settings)
+    else:  # Without a record of the files, the split tells.
+        same = Result.load(folder.path).split_hash == load_split(settings).digest()
+    if not same:
+        raise run_folder.data_changed(folder.path)
+    return True
+
+
+@contextmanager
+def _recovering(settings: Settings, folder: OutputFolder) -> Iterator[None]:
+    """An interrupted run can be resumed. One that fails with nothing trained leaves nothing."""
+    earlier = list(folder.record.drafts)
+    try:
+        yield
+    except BaseException as error:
+        drafts = folder.record.drafts
+        begun = bool(drafts) and not any(folder.draft is draft for draft in earlier)
+        if begun or (drafts and settings.resume):
+            if isinstance(error, KeyboardInterrupt | OSError):
+                log.warning(f"to go on: --resume=true --output_dir={shlex.quote(str(folder.path))}")
+            elif begun and not folder.has_progress(folder.draft):
+                folder.discard()
+        raise
 
 
 def _read_split(settings: Settings) -> Split:
@@ -108,12 +150,3 @@ def _read_split(settings: Settings) -> Split:
     if processes.count() > 1 and (own := data_digest(settings)) != processes.leaders_value(own):
         raise InputError(f"the files of {settings.dataset} differ between the machines")
     return load_split(settings)
-
-
-def _begin(settings: Settings, run_log: logs.RunLog) -> Path:
-    folder = None
-    if processes.is_leader():
-        folder = run_folder.begin(settings, data_digest(settings))
-        run_log.write_to(folder / run_folder.LOG)
-        log.info(f"writing to {folder}")
-    return Path(processes.leaders_value(str(folder)))
