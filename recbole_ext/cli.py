@@ -115,9 +115,12 @@ def _tune(parser: _Parser, arguments: list[str]) -> None:
 
 
 def _recommend(parser: _Parser, arguments: list[str]) -> None:
-    """Recommend items for each history in an atomic file, as tab-separated rows."""
+    """Recommend items for each history in a file of events, as tab-separated rows."""
     parser.add_argument("--model_dir", required=True, help="a run's folder")
-    parser.add_argument("--histories", required=True, type=Path, help="an .inter file")
+    parser.add_argument(
+        "--histories", required=True, type=Path, help="events, in any form that convert reads"
+    )
+    parser.add_argument("--at", metavar="TIME", help="when the lists will be shown")
     parser.add_argument("--topk", type=int, default=10, help="the lists' length (default: 10)")
     parser.add_argument("--output", type=Path, help="a file, in place of standard output")
     parser.add_argument(
@@ -129,8 +132,8 @@ def _recommend(parser: _Parser, arguments: list[str]) -> None:
     parser.add_argument("--blocked", type=Path, help="a file of item ids to leave out, one a line")
     _add_switch(parser, "trajectories", "GCB's best whole chains, in place of a list for each step")
     _add_switch(parser, "no_repeat", "no item twice in a chain")
-    parser.add_argument("--field_separator", default="\t", help="of the histories (default: tab)")
-    parser.add_argument("--encoding", default="utf-8", help="of the files that are read")
+    parser.add_argument("--field_separator", help="of the histories, if it is an unusual one")
+    parser.add_argument("--encoding", help="of the files (default: as in convert, or UTF-8)")
     parser.add_argument("--use_gpu", default="true", help="true or false")
     options = parser.parse_args(arguments)
     from recbole_ext.serving.recommend_files import recommend_files
@@ -140,43 +143,37 @@ def _recommend(parser: _Parser, arguments: list[str]) -> None:
 
 
 def _convert(parser: _Parser, arguments: list[str]) -> None:
-    """Make atomic files from CSV, TSV (gzipped or not) or Parquet events."""
-    parser.epilog = "Taobao's UserBehavior.csv and yoochoose's .dat files need no column flags."
+    """Make atomic files from events in CSV, TSV, JSON lines, Parquet or Excel files."""
+    parser.epilog = "UserBehavior.csv, yoochoose's files and MovieLens's ratings.dat need no flags."
     parser.add_argument("events", nargs="+", type=Path, help="one or more files of events")
     parser.add_argument("--name", required=True, help="the dataset's name")
     roles = {
         "user": "user_id",
         "item": "item_id",
-        "time": "timestamp",
+        "time": "timestamp; null takes file order",
         "behavior": "behavior, if any",
         "rating": "none",
     }
     for role, default in roles.items():
         parser.add_argument(f"--{role}", metavar="COLUMN", help=f"(default: {default})")
+    _add_switch(parser, "no_header", "the first row is data; name columns by position, from 1")
+    parser.add_argument("--target_behavior", help="to predict (default: the word for a purchase)")
+    parser.add_argument("--missing", help="values that mean none, as NA,guest")
+    parser.add_argument("--real_ids", help="ids that only look missing, as NA")
     parser.add_argument("--time_format", help="a strptime layout, for dates that are ambiguous")
     parser.add_argument("--items", type=Path, help="a table of the items' text")
     parser.add_argument("--item_key", metavar="COLUMN", help="its ids (default: as --item)")
     parser.add_argument(
         "--item_columns", default="", help="its text, as title,brand (default: all)"
     )
-    parser.add_argument("--separator", help="if not a comma, tab, semicolon or bar")
+    parser.add_argument("--separator", help="if not a comma, tab, semicolon, bar or ::")
     parser.add_argument("--encoding", default="utf-8")
     parser.add_argument("--data_path", type=Path, default=Path("dataset"), help="where to write")
     _add_switch(parser, "overwrite", "replace the dataset")
-    options = parser.parse_args(arguments)
-    if Path(options.name).name != options.name or options.name in ("", ".."):
-        parser.error("--name is a plain name; --data_path says where its folder goes")
-    from recbole_ext.data.sources.convert import Converter
-    from recbole_ext.settings.types import convert
+    given = {k: v for k, v in vars(parser.parse_args(arguments)).items() if v is not None}
+    from recbole_ext.data.sources.convert import make_dataset
 
-    columns = {role: getattr(options, role) for role in roles if getattr(options, role)}
-    converter = Converter(columns, options.time_format, options.separator, options.encoding)
-    text = [name.strip() for name in options.item_columns.split(",") if name.strip()]
-    folder = options.data_path.expanduser() / options.name
-    overwrite = convert("overwrite", options.overwrite, bool)
-    print(
-        converter.convert(options.events, folder, options.items, options.item_key, text, overwrite)
-    )
+    print(make_dataset(**given))
 
 
 def _inspect(parser: _Parser, arguments: list[str]) -> None:

@@ -4,6 +4,7 @@ from recbole_ext.errors import InputError
 
 FIELD_BYTES = 1 << 20
 HISTORY_EVENTS = 1_000_000
+BEHAVIOR_NAMES = 1000  # in a log that is converted
 COUNTED_EVENTS = 10_000  # Of a longer history, the rules and the ranker count only the latest.
 WINDOW = 1024
 STEPS = 32

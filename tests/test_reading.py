@@ -26,6 +26,11 @@ def sequences(text, **settings):
         [1700000000000000003, 1700000000000000001, 1700000000000000002],
         ["1700000000.3", "1700000000.1", "1700000000.2"],
         ["10", "-1", "9"],
+        [1700000003, 1700000001000, 1700000002000000],
+        ["01032025", "31012025", "2022025"],
+        [20250301, 20250131, 20250202],
+        ["01/03/2025", "31/01/2025", "02/02/2025"],
+        ["2024-01-01 00:00:01 UTC", "2024-01-01 00:00:00.123456 UTC", "2024-01-01 00:00:00.2 UTC"],
         ["2024-01-02", "2024-01-01T12:00:00+05:00", "2024-01-01 08:00:00"],
     ],
 )
@@ -99,9 +104,11 @@ def test_another_encoding_is_an_error_until_it_is_named():
         (CLEAN.replace("item_id", "itemid"), "no column item_id.*did you mean itemid"),
         (HEADER, "read: 0 events"),
         ("", "is empty"),
+        (CLEAN + "u\t1.8446744073709552e+19\t3\n", "line 5.*too large to be exact"),
+        (HEADER + "u\ta\t01022025\nu\tb\t02012025\n", "day or the month first"),
         (CLEAN + f"u\t{'x' * (limits.FIELD_BYTES + 1)}\t3\n", "longer than the limit"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_bad_files_name_the_cause(text, message):
     with pytest.raises(InputError, match=message):
@@ -128,17 +135,61 @@ def test_quoted_fields_may_hold_tabs_and_line_breaks():
 
 
 @pytest.mark.parametrize(
-    "rows",
+    ("rows", "titles"),
     [
-        'a\t"open\tX\t1\nb\tshut\tY\t2\n',
-        'a\t"open\tX\t1\nb\t12"\tY\t2\n',
-        'a\tt\tX\t"1\n',
-        'a\tt\tX\t"1',
+        ('a\t"open\tX\t1\n"b"\t"5"" heel"\tY\t2\n', ['"open', '5" heel']),
+        ('a\t"open\tX\t1\nb\t12"\tY\t2\n', ['"open', '12"']),
+        ('a\tt\tX\t"1', ["t", ""]),
     ],
 )
-def test_an_unmatched_quote_never_swallows_rows(rows):
-    with pytest.raises(InputError, match=r"d\.item, line 2: a field opens with"):
-        item_text(rows)
+def test_an_unclosed_quote_is_text_where_every_line_is_a_row(rows, titles):
+    assert list(item_text(rows).loc[["a", "b"], "title"]) == titles
+
+
+def test_elsewhere_an_unclosed_quote_never_swallows_rows():
+    with pytest.raises(InputError, match=r"d\.item, line 4: a field opens with.*quote the whole"):
+        item_text('a\t"two\nlines"\tX\t1\nb\t"open\tY\t2\n')
+
+
+def test_item_rows_without_an_id_are_counted_and_those_of_one_item_merged(caplog):
+    text = item_text("a\tsoap\t\t1\n\tlost\tZ\t2\nb\tpan\tY\t3\na\tbar\tX\t1\na\tsoap\tX\t1\n")
+    assert text.loc[["a", "b"]].to_dict("list") == {
+        "brand": ["X", "Y"],
+        "title": ["soap bar", "pan"],
+    }
+    assert "no id, left out: 1" in caplog.text
+
+
+def test_an_item_file_keyed_by_another_name():
+    write_file(CLEAN)
+    write_file("id:token\tname:token\na\tPortal\n", suffix="item")
+    with pytest.raises(InputError, match="item_key"):
+        _ = load().item_text
+    assert load(item_key="id").item_text.loc["a"].to_dict() == {"name": "Portal"}
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        (["12.0", "12", "x.0", "007"], ["12", "12", "x.0", "007"]),
+        (["1.0", "1.1", "1.10", "1"], ["1.0", "1.1", "1.10", "1"]),
+    ],
+)
+def test_whole_floats_are_integers_unless_points_matter(written, read):
+    rows = "".join(f"u\t{item}\t{time}\n" for time, item in enumerate(written))
+    assert sequences(HEADER + rows) == {"u": read}
+
+
+def test_a_counter_as_large_as_unix_times_keeps_its_order():
+    numbers = np.linspace(1e9, 4e12, 50).astype(int)
+    rows = "".join(f"u\ti{number}\t{number}\n" for number in numbers)
+    assert sequences(HEADER + rows) == {"u": [f"i{number}" for number in numbers]}
+
+
+def test_stray_times_are_named(caplog):
+    rows = "".join(f"u\ti{n}\t{1700000000 + n}\n" for n in range(20))
+    assert sequences(HEADER + "u\tz\t253402300799\n" + rows)["u"][-1] == "z"
+    assert "1 events have stray times" in caplog.text
 
 
 def test_item_text_drops_no_event_and_holds_no_number():

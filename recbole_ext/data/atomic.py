@@ -1,7 +1,7 @@
-"""RecBole's atomic files: delimited text under a header of `name:type` fields."""
+"""Tables that are read as named columns of text, and RecBole's atomic files among them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -11,25 +11,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbole_ext.data.delimited import DelimitedFile
-from recbole_ext.data.values import BadValue, Strings, as_numpy, as_text, refuse_rounded
+from recbole_ext.data.values import BadValue, Strings, as_numpy, as_text, may_hold, parse_ids, texts
 from recbole_ext.errors import InputError, did_you_mean
 from recbole_ext.system.files import replacing
 
 T = TypeVar("T")
 TYPES = ("token", "token_seq", "float", "float_seq")
+BATCH_ROWS = 1 << 17
 
 
 class Source(ABC):
-    """Named, typed columns that are read as text."""
+    """Named, typed columns that are read as text. A header field may carry `:type` or not."""
 
-    name: str
-    types: dict[str, str]
+    title_rows = 0  # rows of text above the header
+
+    def __init__(self, name: str, header: Sequence[str], default_type: str = "token") -> None:
+        self.name = name
+        self.types: dict[str, str] = {}
+        self._positions: dict[str, list[int]] = {}
+        for position, field in enumerate(header):
+            column, _, kind = (part.strip() for part in field.rpartition(":"))
+            if not column or kind.lower() not in TYPES:
+                column, kind = field.strip(), default_type
+            if column:
+                self.types[column] = kind.lower()
+                self._positions.setdefault(column, []).append(position)
 
     def find(self, column: str | None) -> str | None:
         """The column's name as this source spells it. Case matters only if it tells two apart."""
-        if column is None or column in self.types:
-            return column
-        return next((name for name in self.types if name.lower() == column.lower()), None)
+        if column is None:
+            return None
+        alike = [name for name in self.types if name.lower() == column.lower()]
+        found = [column] if column in self.types else alike
+        if (count := sum(len(self._positions[name]) for name in found)) > 1:
+            raise InputError(f"{self.name} has {count} columns named {column}; rename all but one")
+        return found[0] if found else None
 
     def require(self, column: str, setting: str) -> str:
         if found := self.find(column):
@@ -39,66 +55,80 @@ class Source(ABC):
             f"{', '.join(self.types)}{did_you_mean(column, self.types)}"
         )
 
+    def alias(self, column: str, name: str) -> None:
+        """Let the column be read under this name too."""
+        self.types[name], self._positions[name] = self.types[column], self._positions[column]
+
+    def batches(self, columns: Sequence[str]) -> Iterator[list[pa.Array]]:
+        """Stream these columns, trimmed. A missing value is empty text."""
+        return self._batches([self._positions[name][0] for name in columns])
+
     def read(self, columns: Sequence[str]) -> "Rows":
         names = list(dict.fromkeys(columns))
-        return Rows(pa.table(dict(zip(names, self._columns(names), strict=True))), self)
+        batches = list(self.batches(names))
+        whole = [pa.chunked_array([b[n] for b in batches], pa.string()) for n in range(len(names))]
+        return Rows(pa.table(whole, names), self)
 
     @abstractmethod
     def error(self, row: int, message: str) -> InputError: ...
 
     @abstractmethod
-    def _columns(self, names: list[str]) -> list[Strings]: ...
+    def _batches(self, positions: list[int]) -> Iterator[list[pa.Array]]: ...
 
 
-class AtomicFile(Source):
-    """A column without a type is read only if a setting names it."""
+class TextFile(Source):
+    def __init__(self, file: DelimitedFile, default_type: str = "token") -> None:
+        super().__init__(str(file.path), file.header, default_type)
+        self.path, self.title_rows, self._file = file.path, file.title_rows, file
+
+    def error(self, row: int, message: str) -> InputError:
+        return self._file.error(row, message)
+
+    def _batches(self, positions: list[int]) -> Iterator[list[pa.Array]]:
+        return self._file.batches(positions)
+
+
+class AtomicFile(TextFile):
+    """Delimited text under a header of `name:type`. An untyped column is read only if named."""
 
     def __init__(self, path: Path, separator: str = "\t", encoding: str = "utf-8") -> None:
         if not path.is_file():
             raise InputError(f"there is no file {path}")
-        self.path, self.name, self.types = path, str(path), {}
-        self._file = DelimitedFile(path, separator, encoding)
-        self._positions: dict[str, int] = {}
+        super().__init__(DelimitedFile(path, separator, encoding), default_type="")
         any_typed = any(":" in field for field in self._file.header)
-        for position, field in enumerate(self._file.header):
+        for field in filter(None, self._file.header):
             name, colon, kind = (part.strip() for part in field.partition(":"))
-            if not field:
-                continue
             if not name or (kind.lower() not in TYPES and (colon or not any_typed)):
                 raise InputError(
                     f"{path}: the header field {field[:80]!r} is not `name:type` with a type among "
                     f"{', '.join(TYPES)}. Fields are separated by {separator!r} (field_separator); "
                     "`convert` makes atomic files from a CSV"
                 )
-            if name in self.types:
+            if len(self._positions[name]) > 1:
                 raise InputError(f"{path}: the column {name} appears twice")
-            self.types[name], self._positions[name] = kind.lower(), position
-
-    def error(self, row: int, message: str) -> InputError:
-        return self._file.error(row, message)
-
-    def _columns(self, names: list[str]) -> list[Strings]:
-        batches = list(self._file.batches([self._positions[name] for name in names]))
-        return [pa.chunked_array([b[n] for b in batches], pa.string()) for n in range(len(names))]
 
 
 class Frame(Source):
-    """A DataFrame in the place of an atomic file. Its names may carry `:type` or not."""
+    """A DataFrame in the place of a file."""
 
-    def __init__(self, frame: pd.DataFrame, name: str) -> None:
-        fields = [str(column).partition(":") for column in frame.columns]
-        self.name, self.types = name, {column: kind or "token" for column, _, kind in fields}
-        if len(self.types) < len(fields):
-            raise InputError(f"{name} has two columns of one name")
-        self._frame = frame.set_axis(list(self.types), axis="columns")
+    def __init__(self, frame: pd.DataFrame, name: str, title_rows: int = 0) -> None:
+        super().__init__(name, [str(column) for column in frame.columns])
+        self._frame, self.title_rows = frame, title_rows
 
     def error(self, row: int, message: str) -> InputError:
         return InputError(f"{self.name}, row {self._frame.index[row]}: {message}")
 
-    def _columns(self, names: list[str]) -> list[Strings]:
-        # Mixed Python objects are the one kind of column that Arrow cannot take as it is.
-        columns = (self._frame[name] for name in names)
-        return [as_text(pa.array(c.astype("string") if c.dtype == object else c)) for c in columns]
+    def _batches(self, positions: list[int]) -> Iterator[list[pa.Array]]:
+        for start in range(0, len(self._frame), BATCH_ROWS):
+            rows = slice(start, start + BATCH_ROWS)
+            yield [series_as_text(self._frame.iloc[rows, position]) for position in positions]
+
+
+def series_as_text(series: pd.Series) -> pa.Array:
+    if series.dtype == object or isinstance(series.dtype, pd.PeriodDtype):
+        return texts(series.tolist())
+    column = pa.array(series)
+    return as_text(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
 
 
 class Rows:
@@ -124,10 +154,10 @@ class Rows:
 
 
 def _filled(column: Strings) -> Strings:
+    column = parse_ids(column)
     empty = as_numpy(pc.equal(column, ""))
     if empty.any():
         raise BadValue(column, empty, "")
-    refuse_rounded(column)
     return column
 
 
@@ -153,8 +183,8 @@ def write_rows(file: IO[bytes], columns: Sequence[Strings | np.ndarray | list[st
 
 
 def _quoted(cells: Strings) -> Strings:
-    needed = pc.match_substring_regex(cells, '["\t\r\n]')
-    if not pc.any(needed).as_py():
+    if not may_hold(cells, b'"\t\r\n'):
         return cells
+    needed = pc.match_substring_regex(cells, '["\t\r\n]')
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
     return pc.if_else(needed, quoted, cells)

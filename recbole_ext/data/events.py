@@ -1,5 +1,6 @@
 """Reading an `.inter` file into columns of events, in time order."""
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recbole_ext.data.atomic import AtomicFile, Rows, Source
-from recbole_ext.data.times import Times, read_times
+from recbole_ext.data.times import Times, describe_strays, read_times, stray_times
 from recbole_ext.data.values import (
     BadValue,
     Strings,
@@ -21,6 +22,8 @@ from recbole_ext.data.vocabulary import Vocabulary
 from recbole_ext.errors import InputError
 from recbole_ext.settings.common import Settings
 from recbole_ext.settings.intervals import within
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,13 @@ class Coded:
         """With the values that differ only in how their accents are encoded made one."""
         merged = Coded.of(pa.array(map(composed, self.values), pa.string()))
         return merged[self.codes]
+
+    def compacted(self) -> "Coded":
+        """Without the values that no row holds."""
+        used = self.counts() > 0
+        if used.all():
+            return self
+        return Coded((np.cumsum(used, dtype=np.int32) - 1)[self.codes], self.values[used])
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.values))
@@ -73,6 +83,9 @@ class Events:
         behaviors = self.behaviors[rows] if self.behaviors else None
         times = Times(self.times.values[rows], self.times.dated) if self.times else None
         return Events(self.users[rows], self.items[rows], behaviors, times)
+
+    def time_order(self) -> np.ndarray:
+        return stable_order(self.times.values) if self.times else np.arange(len(self))
 
     def has_behavior(self, behavior: str | None) -> np.ndarray:
         """Without behaviors, or without one to look for, every event counts."""
@@ -119,13 +132,14 @@ def read_events(
     rows = source.read([name for name in (user, item, time, behavior, *extra_columns) if name])
     behaviors = None
     if behavior and (intervals := layout.rating_behaviors):
-        behaviors = rows.parse(behavior, lambda ratings: _from_ratings(ratings, intervals))
+        behaviors = rows.parse(behavior, lambda ratings: behaviors_from_ratings(ratings, intervals))
     elif behavior:
         behaviors = Coded.of(rows.ids(behavior)).composed()
     users, items = Coded.of(rows.ids(user)), Coded.of(rows.ids(item))
     events = Events(users, items, behaviors, rows.parse(time, read_times) if time else None)
-    order = stable_order(events.times.values) if events.times else np.arange(len(events))
-    return events, order, rows
+    if events.times and (stray := stray_times(events.times)).any():
+        log.warning(f"{source.name}: {describe_strays(events.times, stray)}")
+    return events, events.time_order(), rows
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
@@ -133,7 +147,7 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     return np.argsort(keys, kind="stable")
 
 
-def _from_ratings(column: Strings, intervals: dict[str, str]) -> Coded:
+def behaviors_from_ratings(column: Strings, intervals: dict[str, str]) -> Coded:
     ratings = parse_numbers(column)
     matches = np.array([within(ratings, interval) for interval in intervals.values()])
     if (wrong := matches.sum(axis=0) != 1).any():

@@ -1,6 +1,6 @@
-"""The histories that a user asks recommendations for, from lists, a table or an atomic file."""
+"""The histories that a user asks recommendations for, from lists, a table or a file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,93 +10,100 @@ import pandas as pd
 import pyarrow as pa
 
 from recbole_ext import limits
-from recbole_ext.data.atomic import AtomicFile, Frame, Source
-from recbole_ext.data.events import Coded, Events, Layout, read_events
+from recbole_ext.data.atomic import Source
+from recbole_ext.data.events import Coded, Events
+from recbole_ext.data.formats import Table
+from recbole_ext.data.later_files import open_items, read_histories
 from recbole_ext.data.times import Times, read_times
-from recbole_ext.data.values import BadValue
+from recbole_ext.data.values import BadValue, as_numpy, parse_ids, texts
 from recbole_ext.errors import InputError
 from recbole_ext.settings.common import Settings
 
-Event = str | int | tuple[str | int, str]
-Request: TypeAlias = (
-    Sequence[Sequence[Event]] | dict[Any, Sequence[Event]] | pd.DataFrame | str | Path | AtomicFile
-)
+Event = str | int | float | tuple[str | int | float, str]
+Lists: TypeAlias = Sequence[Sequence[Event]] | Mapping[Any, Sequence[Event]] | pd.Series
+Request: TypeAlias = Lists | Table
 
 
 def read_request(request: Request, settings: Settings) -> tuple[Events, bool]:
     """The events in time order, and whether their users have names."""
-    if isinstance(request, str | Path):
-        request = AtomicFile(Path(request))
-    if isinstance(request, pd.DataFrame):
-        request = Frame(request, "the table of histories")
-    if isinstance(request, Source):
-        events, order, _ = read_events(request, _layout(request, settings), [])
-        return events[order], True
-    return _from_lists(request), isinstance(request, dict)
+    if isinstance(request, pd.DataFrame | str | Path | Source):
+        return read_histories(request, settings), True
+    if not isinstance(request, Mapping | pd.Series):
+        histories = list(request)
+        return _from_lists(histories, np.arange(len(histories))), False
+    users, histories = _by_user(request, "histories")
+    return _from_lists(histories, users), True
 
 
 def read_moments(at: Any, users: np.ndarray) -> Times:
     """A time for each of these users, from one time, a list in their order, or a mapping."""
-    if isinstance(at, dict | pd.Series):
-        by_user = pd.Series(at).rename(index=str)
-        if missing := set(map(str, users)) - set(by_user.index):
+    if isinstance(at, Mapping | pd.Series):
+        by_user = dict(zip(*_by_user(at, "at"), strict=True))
+        if missing := set(map(str, users)) - set(by_user):
             raise InputError(f"at has no time for user {min(missing)}")
-        at = by_user[list(map(str, users))]
-    values = list(at) if np.ndim(at) else [at] * len(users)
-    if len(values) != len(users):
-        raise InputError(f"at has {len(values):,} times for {len(users):,} histories")
+        at = [by_user[str(user)] for user in users]
+    each = np.ndim(at) > 0
+    if each and len(at) != len(users):
+        raise InputError(f"at has {len(at):,} times for {len(users):,} histories")
     try:
-        return read_times(pa.array([str(value) for value in values], pa.string()))
+        values, dated = read_times(texts(at if each else [at]))
     except BadValue as error:
         raise InputError(f"at {error}") from None
+    return Times(values if each else values.repeat(len(users)), dated)
 
 
 def read_ids(ids: Iterable[Any], name: str) -> np.ndarray:
     """Item ids, as text, from the argument of this name."""
     if isinstance(ids, str | Path | pd.DataFrame):
         raise InputError(f"{name} takes a list of item ids")
-    return _coded(list(ids)).values
+    found = Coded.of(_ids(ids, name)).values
+    return np.asarray(found[found != ""])
 
 
-def read_item_table(items: pd.DataFrame | str | Path, settings: Settings) -> Source:
-    is_table = isinstance(items, pd.DataFrame)
-    return Frame(items, "the table of items") if is_table else AtomicFile(Path(items))
+def read_item_table(items: Table, settings: Settings) -> Source:
+    """A table of items, with its columns under the names that the model knows."""
+    return open_items(items, settings)
 
 
-def _layout(source: Source, settings: Settings) -> Layout:
-    """The training files' columns, except that times may be absent and behaviors named outright."""
-    layout = Layout.of(settings)
-    behavior, time = settings.BEHAVIOR_FIELD or "behavior", layout.time or "timestamp"
-    if source.find(behavior):
-        layout = replace(layout, behavior=behavior, rating_behaviors=None)
-    return replace(layout, time=source.find(time))
+def _by_user(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
+    """The ids and values of a mapping, or of a Series by its index."""
+    is_series = isinstance(values, pd.Series)
+    users = as_numpy(_ids(values.index.to_numpy() if is_series else values, name))
+    distinct = set(users)
+    if "" in distinct:
+        raise InputError(f"{name} has a user with no id")
+    if len(distinct) < len(users):
+        raise InputError(f"{name} has user {users[pd.Index(users).duplicated()][0]} twice")
+    return users, values.tolist() if is_series else list(values.values())
 
 
-def _from_lists(request: Sequence[Sequence[Event]] | dict[Any, Sequence[Event]]) -> Events:
-    histories = list(request.values() if isinstance(request, dict) else request)
+def _ids(values: Iterable[Any], name: str) -> pa.Array:
+    try:
+        return parse_ids(texts(values))
+    except BadValue as error:
+        raise InputError(f"in {name}, the id {error}") from None
+
+
+def _from_lists(histories: list[Any], names: np.ndarray) -> Events:
     if any(
         isinstance(history, str | bytes) or not hasattr(history, "__len__") for history in histories
     ):
         raise InputError('give a list of histories, each a list of items, as in [["a", "b"]]')
     lengths = np.array([len(history) for history in histories], dtype=np.int64)
     limits.check_count("a history's length", lengths.max(initial=1), limits.HISTORY_EVENTS)
-    names = (
-        np.array([str(name) for name in request], dtype=object)
-        if isinstance(request, dict)
-        else np.arange(len(histories))
-    )
     users = Coded(np.repeat(np.arange(len(histories)), lengths), names)
-    events: list[Any] = [event for history in histories for event in history]
-    shapes = {len(event) if isinstance(event, tuple | list) else 0 for event in events}
-    if shapes <= {0}:
-        return Events(users, _coded(events), None)
-    if shapes != {2}:
+    items: Sequence[Any] = [event for history in histories for event in history]
+    shapes = {len(event) if isinstance(event, tuple | list | np.ndarray) else 0 for event in items}
+    behaviors = None
+    if shapes == {2}:
+        items, kinds = zip(*items, strict=True)
+        behaviors = Coded.of(_ids(kinds, "histories")).composed()
+    elif shapes - {0}:
         raise InputError(
             "either every event is an item, or every event is an (item, behavior) pair"
         )
-    items, behaviors = zip(*events, strict=True)
-    return Events(users, _coded(items), _coded(behaviors).composed())
-
-
-def _coded(values: Sequence[Any]) -> Coded:
-    return Coded.of(pa.array([str(value).strip() for value in values], pa.string()))
+    events = Events(users, Coded.of(_ids(items, "histories")), behaviors)
+    if "" in events.items.values:  # None and NaN are no items.
+        events = events[~events.items.among([""])]
+        return replace(events, items=events.items.compacted())
+    return events

@@ -8,14 +8,21 @@ from typing import IO
 
 import pyarrow as pa
 
-from recbole_ext.data.atomic import AtomicFile, write_rows
+from recbole_ext.data.atomic import write_rows
 from recbole_ext.data.delimited import DelimitedFile
+from recbole_ext.data.later_files import open_log
 from recbole_ext.errors import InputError
+from recbole_ext.runs import exports, result, saved_model
+from recbole_ext.runs.saved_model import SavedModel
 from recbole_ext.serving.recommender import Recommender
-from recbole_ext.settings.types import Encoding, Separator, convert
+from recbole_ext.settings.types import Encoding, convert
 from recbole_ext.system.files import replacing
 
 log = logging.getLogger(__name__)
+_RUN_FILES = (
+    *(saved_model.FILE, result.FILE, exports.HISTORIES, exports.TARGETS, exports.SEMANTIC_IDS),
+    *("config.yaml", "run.log", "recbole-ext.log", "report.html", ".recbole-ext.json"),
+)
 
 
 def recommend_files(
@@ -26,30 +33,34 @@ def recommend_files(
     exclude_seen: str | None,
     allowed: Path | None,
     blocked: Path | None,
-    field_separator: str,
-    encoding: str,
+    at: str | None,
+    field_separator: str | None,
+    encoding: str | None,
     use_gpu: str,
     trajectories: str,
     no_repeat: str,
 ) -> None:
-    encoding = convert("encoding", encoding, Encoding)
+    encoding = convert("encoding", encoding, Encoding | None)
     exclude = convert("exclude_seen", exclude_seen, bool | None)
     chains = convert("trajectories", trajectories, bool)
     distinct = convert("no_repeat", no_repeat, bool)
     if distinct and not chains:
         raise InputError("--no_repeat goes with --trajectories")
-    file = AtomicFile(histories, convert("field_separator", field_separator, Separator), encoding)
-    inputs = [path.resolve() for path in (histories, allowed, blocked) if path]
-    if output and output.resolve() in inputs:
-        raise InputError(f"--output would replace {output}, which is an input")
+    folder = Path(model_dir).expanduser()
+    if output:
+        _refuse_replacing(
+            output, [histories, allowed, blocked, *(folder / name for name in _RUN_FILES)]
+        )
     allowed_ids, blocked_ids = [
-        _read_ids(path, encoding) if path else None for path in (allowed, blocked)
+        _read_ids(path, encoding or "utf-8") if path else None for path in (allowed, blocked)
     ]
-    recommender = Recommender.load(model_dir, use_gpu=convert("use_gpu", use_gpu, bool))
+    saved = SavedModel.load(folder, None, use_gpu=convert("use_gpu", use_gpu, bool))
+    file = open_log(histories, saved.settings, field_separator, encoding)
+    recommender = Recommender(saved)
     if exclude is None:
         kept = "left out" if recommender.excludes_seen else "allowed"
         log.info(f"seen items are {kept}, as validation favored; --exclude_seen changes that")
-    request = recommender.read(file)
+    request = recommender.read(file, at)
     if chains:
         parts = recommender.chains(request, topk, exclude, allowed_ids, blocked_ids, distinct)
     else:
@@ -60,6 +71,17 @@ def recommend_files(
     with replacing(output) as scratch, scratch.open("wb") as sink:
         _write(parts, sink)
     log.info(f"wrote {output}")
+
+
+def _refuse_replacing(output: Path, inputs: list[Path | None]) -> None:
+    """By any name: a link to an input is that input, and so is a file of a Parquet folder."""
+    if not output.is_file():
+        return
+    for path in filter(None, inputs):
+        if path.exists() and (output.samefile(path) or path.resolve() in output.resolve().parents):
+            raise InputError(
+                f"--output would replace {output}, which is an input or part of the run"
+            )
 
 
 def _read_ids(path: Path, encoding: str) -> list[str]:
