@@ -74,7 +74,7 @@ def _is_data(source: Source, names: list[str]) -> bool:
     if any(header == [str(n + first) for n in range(len(header))] for first in (0, 1)):
         return False
     names = [name for name in names if name[0].isdigit()]
-    return bool(names) and (is_number(texts(names)).any() or any(map(is_recent_date, names)))
+    return bool(is_number(texts(names)).any()) or any(map(is_recent_date, names))
 
 
 class ParquetFiles(Source):
