@@ -12,6 +12,7 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 
@@ -22,15 +23,14 @@ from serving_speed import command
 from tabulate import tabulate
 from timing import endless, per_second
 
-from recbole_ext import Recommender
+from recbole_ext import Recommender, tune_process
 from recbole_ext.data.batches import FUTURE
-from recbole_ext.data.dataset import EventDataset
-from recbole_ext.data.splits.base import Queries
+from recbole_ext.data.clock import Clock
+from recbole_ext.data.splits import load_split
 from recbole_ext.evaluation.evaluator import evaluate
-from recbole_ext.model.registry import build_model
 from recbole_ext.runs.pipeline import make_settings
 from recbole_ext.runs.saved_model import SavedModel
-from recbole_ext.system.hardware import tune_memory
+from recbole_ext.training.fitting import Fitter
 from recbole_ext.training.trainer import Trainer
 
 CORE = {"user_inter_num_interval": "[5,inf)", "item_inter_num_interval": "[5,inf)"}
@@ -65,9 +65,9 @@ class Job:
         seconds, peak = command(*arguments)
         self.record(f"Command: {phase}", seconds, peak=peak)
 
-    def config(self, model, **settings):
+    def settings(self, model, **changes):
         quiet = {"data_path": self.root, "show_progress": False}
-        return make_settings(model, NAME, config_dict=quiet | settings)
+        return make_settings(model, NAME, config_dict=quiet | changes)
 
     def reading(self, phase, read):
         before, started = mebibytes("VmRSS"), perf_counter()
@@ -76,8 +76,8 @@ class Job:
 
 
 def data(job):
-    config = job.config("Popularity", BEHAVIOR_FIELD=None, **CORE)
-    job.reading("Read, filter to the 5-core, split", lambda: EventDataset(config).build())
+    settings = job.settings("Popularity", BEHAVIOR_FIELD=None, **CORE)
+    job.reading("Read, filter to the 5-core, split", lambda: load_split(settings))
 
 
 def stock(job):
@@ -95,11 +95,13 @@ def commands(job):
 
 
 def gcb(job):
-    model, dataset = train_and_serve(job, "GCB", BEHAVIOR_FIELD=None)
-    longer = build_model(model.config.replace(target_len=3), dataset)
-    state = {key: value for key, value in model.state_dict().items() if ".ahead." not in key}
+    stages, split = train_and_serve(job, "GCB", BEHAVIOR_FIELD=None)
+    model = stages.model
+    longer = type(model)(model.settings.replace(target_len=3), split.catalogue, model.choices)
+    state = {key: value for key, value in model.state_dict().items() if "ahead." not in key}
     longer.load_state_dict(state, strict=False)
-    recommender, histories = Recommender(saved(longer, dataset)), requests(dataset, 200)
+    stages = replace(stages, model=longer.to(longer.device).eval())
+    recommender, histories = Recommender(saved(stages, split)), requests(split, 200)
     with job.timing("GCB: 200 trajectories of 3"):
         recommender.trajectories(histories)
 
@@ -108,22 +110,23 @@ def tdbsr(job):
     train_and_serve(job, "TDBSR")
 
 
-def train_and_serve(job, name, **settings):
-    config = job.config(name, **settings)
+def train_and_serve(job, name, **changes):
+    """The model alone, since a ranker is fitted only after whole epochs."""
+    settings = job.settings(name, ranker=False, **changes)
     with job.timing(f"{name}: read and split"):
-        split = (dataset := EventDataset(config)).build()
+        split = load_split(settings)
     with job.timing(f"{name}: {'text and semantic IDs' if name == 'GCB' else 'counts'}"):
-        (model := build_model(config, dataset)).prepare(dataset, split.train)
+        stages = Fitter().prepare(settings, split.before_valid, {})
     with job.timing(f"{name}: batches and optimizer"):
-        batches, trainer = model.batches(split.train), Trainer(config, model.train())
+        batches, trainer = stages.model.batches(split.train), Trainer(stages.model.train())
     job.rate(f"{name}: an epoch", steps(trainer, batches), batches.n_targets)
     with job.timing(f"{name}: the first list"):
-        evaluate(alone(model), split.valid.sample(1))
-    job.rate(f"{name}: evaluating", evaluations(model, split.valid), len(split.valid))
+        evaluate(stages, split.valid.sample(1))
+    job.rate(f"{name}: evaluating", evaluations(stages, split.valid), len(split.valid))
     with job.timing(f"{name}: save and load"):
-        saved(model, dataset).save(folder := job.root / name)
+        saved(stages, split).save(folder := job.root / name)
         recommender = Recommender.load(folder, show_progress=False)
-    histories, seconds = requests(dataset, REQUEST), []
+    histories, seconds = requests(split, REQUEST), []
     for _, history in itertools.islice(histories.groupby("user_id"), 100):
         events = history[["item_id", "behavior"]].to_numpy().tolist()
         request = [[tuple(event) if name == "TDBSR" else event[0] for event in events]]
@@ -137,32 +140,29 @@ def train_and_serve(job, name, **settings):
     histories.add_suffix(":token").to_csv(path, sep="\t", index=False)
     files = f"--model_dir={folder}", f"--histories={path}", f"--output={folder / 'out.tsv'}"
     job.command(f"`recommend`, {name}, {REQUEST:,} histories", "recommend", *files)
-    return model, dataset
+    return stages, split
 
 
 def steps(trainer, batches):
     for batch in endless(batches):
-        trainer.step(batch, trainer.learning_rate)
+        trainer.step(batch, trainer.settings.learning_rate)
         yield int(batch[FUTURE].count_nonzero())
 
 
-def evaluations(model, queries, size=1000):
+def evaluations(stages, queries, size=1000):
     for start in itertools.cycle(range(0, len(queries), size)):
-        rows = slice(start, start + size)
-        yield len(
-            evaluate(alone(model), Queries(queries.histories[rows], queries.targets[rows])).ranks
-        )
+        yield len(evaluate(stages, queries[start : start + size]).ranks)
 
 
-def saved(model, dataset):
-    return SavedModel(model, dataset, np.ones(dataset.item_num), "unseen", "training events")
+def saved(stages, split):
+    return SavedModel(stages, split.catalogue, Clock.of(split.train), "unseen", "training events")
 
 
-def requests(dataset, count):
-    histories = dataset.sequences[:count].last(200)
+def requests(split, count):
+    histories, ids = split.test.histories[:count].last(200), split.ids
     rows, positions = histories.events()
-    behaviors = dataset.behaviors.tokens.take(histories.behaviors[positions], mode="clip")
-    items = dataset.items.tokens[histories.items[positions]]
+    behaviors = ids.behaviors.tokens.take(histories.behaviors[positions], mode="clip")
+    items = ids.items.tokens[histories.items[positions]]
     return pd.DataFrame({"user_id": rows, "item_id": items, "behavior": behaviors})
 
 
@@ -170,7 +170,7 @@ JOBS = {job.__name__: job for job in (data, stock, commands, gcb, tdbsr)}
 
 
 def measure(name, root, seconds):
-    tune_memory()
+    tune_process()
     JOBS[name](job := Job(root, seconds))
     return job.phases
 

@@ -1,16 +1,18 @@
 """What each part of the default GCB is worth, on validation data alone, at k=2."""
 
+from dataclasses import replace
 from time import perf_counter
 
 from tabulate import tabulate
 from timing import options
 
-from recbole_ext.data.dataset import EventDataset
+from recbole_ext.data.splits import load_split
 from recbole_ext.evaluation.evaluator import evaluate
 from recbole_ext.runs.pipeline import make_settings
 from recbole_ext.training.fitting import Fitter
 
 SHARED = {"target_len": 2, "epochs": 10, "eval_step": 0, "show_progress": False}
+SHARED |= {"ranker": False}  # It is fitted on the validation data that is scored here.
 VARIANTS = {
     "The default: text vectors, residual k-means": {},
     "RQ-VAE": {"quantizer": "rqvae"},
@@ -21,30 +23,29 @@ VARIANTS = {
 CHAIN_USERS = 1000
 
 
-def scored(model, queries, **settings):
+def scored(stages, queries, **changes):
     """HR@10 / NDCG@10 and users a second, with these ranking settings."""
-    live = model.config.final_config_dict
-    before, started = {key: live[key] for key in settings}, perf_counter()
-    live.update(settings)
-    metrics = evaluate(alone(model), queries).metrics
-    live.update(before)
+    model, before, started = stages.model, stages.model.settings, perf_counter()
+    model.settings = before.replace(**changes)
+    metrics = evaluate(stages, queries).metrics
+    model.settings = before
     rate = len(queries) / (perf_counter() - started)
     return f"{metrics['mhr@10']:.4f} / {metrics['mndcg@10']:.4f}", f"{rate:,.0f}"
 
 
 def rows(arguments):
-    for name, settings in VARIANTS.items():
-        settings = SHARED | settings | {"data_path": arguments.data_path}
-        dataset = EventDataset(make_settings("GCB", arguments.dataset, config_dict=settings))
-        split = dataset.build()
-        fit = Fitter(dataset).fit(dataset.config, split.train, split.valid.sample(2000))
-        last, (full, users) = fit.training.epochs[-1], scored(fit.model, split.valid)
-        alone, _ = scored(fit.model, split.valid, rerank=False)
+    for name, changes in VARIANTS.items():
+        given = SHARED | changes | {"data_path": arguments.data_path}
+        settings = make_settings("GCB", arguments.dataset, config_dict=given)
+        split = load_split(settings)
+        fit = Fitter().fit(settings, replace(split, valid=split.valid.sample(2000)))
+        last, (full, users) = fit.training.epochs[-1], scored(fit.stages, split.valid)
+        alone, _ = scored(fit.stages, split.valid, rerank=False)
         yield name, full, alone, f"{last.targets / last.seconds:,.0f}", users
         if not VARIANTS[name]:
             sample = split.valid.sample(CHAIN_USERS)
             for lists in ("marginal", "chains"):
-                full, users = scored(fit.model, sample, step_lists=lists, chain_beams=100)
+                full, users = scored(fit.stages, sample, step_lists=lists, chain_beams=100)
                 yield f"The default on {CHAIN_USERS:,} users, {lists} lists", full, "", "", users
 
 

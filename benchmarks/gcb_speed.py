@@ -26,41 +26,42 @@ def plain_t5(tokens):
     return T5ForConditionalGeneration(config).to(tokens.device)
 
 
-def t5_training(t5, tokens, split, config):
+def t5_training(t5, tokens, split, settings):
     def loss_and_targets(batch):
         inputs = tokens[batch["item_id_list"]].flatten(1)
         labels = torch.nn.functional.pad(tokens[batch["item_id"]], (0, 1), value=1)
         return t5(input_ids=inputs, attention_mask=inputs > 0, labels=labels).loss, len(batch)
 
-    return plain_steps(t5, endless(PrefixBatches(split.train, config, 1)), loss_and_targets)
+    return plain_steps(t5, endless(PrefixBatches(split.train, settings, 1)), loss_and_targets)
 
 
-def t5_decoding(t5, tokens, split, config, users=8):
+def t5_decoding(t5, tokens, split, settings, users=8):
     length = tokens.shape[1]
     for start in itertools.count(0, users):
-        batch = interaction_of(split.valid.histories[start : start + users], config)
+        batch = interaction_of(split.valid.histories[start : start + users], settings)
         inputs = tokens[batch["item_id_list"].to(tokens.device)].flatten(1)
         search = {"num_beams": BEAMS, "num_return_sequences": BEAMS, "min_new_tokens": length}
         t5.eval().generate(inputs, attention_mask=inputs > 0, max_new_tokens=length, **search)
         yield users
 
 
-def our_evaluation(model, queries):
+def our_evaluation(stages, queries):
     while True:
-        yield len(evaluate(alone(model), queries).ranks)
+        yield len(evaluate(stages, queries).ranks)
 
 
 if __name__ == "__main__":
     arguments = options(__doc__, "amazon-beauty")
-    model, _, split = prepared("GCB", arguments)
+    stages, split = prepared("GCB", arguments)
+    model = stages.model
     tokens, seconds = token_table(model), arguments.seconds
     t5 = plain_t5(tokens)
-    padded = model.config.replace(MAX_ITEM_LIST_LENGTH=WINDOW, train_batch_size=BATCH)
+    padded = model.settings.replace(MAX_ITEM_LIST_LENGTH=WINDOW, train_batch_size=BATCH)
     ours = per_second(our_steps(model, split, lambda b: int(b[FUTURE].count_nonzero())), seconds)
     report(
         "GCB, training targets", ours, per_second(t5_training(t5, tokens, split, padded), seconds)
     )
-    ours = per_second(our_evaluation(model, split.valid.sample(4000)), seconds)
+    ours = per_second(our_evaluation(stages, split.valid.sample(4000)), seconds)
     report(
         "GCB, evaluated users", ours, per_second(t5_decoding(t5, tokens, split, padded), seconds)
     )

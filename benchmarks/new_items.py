@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from recbole_ext import Recommender, run
+from recbole_ext import Recommender, run, tune_process
 from recbole_ext.data.sources.download import find_dataset
 from recbole_ext.runs.pipeline import make_settings
 
@@ -32,9 +32,10 @@ def main():
     parser.add_argument("--full_run", type=Path, required=True, help="a GCB run's folder, at k=1")
     parser.add_argument("--output_dir", help="keep the reduced run here")
     arguments = parser.parse_args()
+    tune_process()
     full = arguments.full_run
-    config = make_settings(None, None, [full / "config.yaml"])
-    source, name = find_dataset(config), config.dataset
+    settings = make_settings(None, None, [full / "config.yaml"])
+    source, name = find_dataset(settings), settings.dataset
     catalogue = sorted(Recommender.load(full).items)
     new = np.random.default_rng(0).choice(catalogue, len(catalogue) // 20, replace=False)
     histories = full / "test_histories.inter"
@@ -43,8 +44,9 @@ def main():
 
     # Cut from the test histories, each user's last event is at most the validation target; with
     # the test target after it, the reduced run holds out at least what the full run did.
-    last = targets[["user_id", "item_id"]].assign(timestamp="1e9")
     events = pd.read_csv(histories, **TEXT)
+    latest = pd.to_numeric(events.iloc[:, -1]).max()
+    last = targets[["user_id", "item_id"]].assign(timestamp=str(latest + 1))
     events = pd.concat([events, last.set_axis(events.columns, axis=1)])
     items = pd.read_csv(source / f"{name}.item", **TEXT)
     with tempfile.TemporaryDirectory() as scratch:

@@ -8,15 +8,21 @@ from recbole.data.transform import MaskItemSequence
 from timing import endless, options, our_steps, per_second, plain_steps, prepared, report
 
 from recbole_ext.data.batches import FUTURE, PrefixBatches
+from recbole_ext.recbole.views import DatasetView
+
+
+def prepared_baseline(name, arguments):
+    stages, split = prepared(name, arguments)
+    return stages.model, DatasetView(stages.model.config, split.catalogue), split
 
 
 def stock_batches(model, split):
-    return PrefixBatches(split.train, model.config.replace(train_batch_size=2048), steps=1)
+    return PrefixBatches(split.train, model.settings.replace(train_batch_size=2048), steps=1)
 
 
 def time_sasrec(arguments):
-    model, dataset, split = prepared("SASRec", arguments)
-    stock = type(model.stock)(model.config, dataset).to(model.device)
+    model, dataset, split = prepared_baseline("SASRec", arguments)
+    stock = model.settings.recbole_class(model.config, dataset).to(model.device)
     batches = stock_batches(model, split)
     ours = per_second(
         our_steps(model, split, lambda b: int(b[FUTURE].count_nonzero())), arguments.seconds
@@ -29,9 +35,9 @@ def time_sasrec(arguments):
 
 def time_bert4rec(arguments):
     """Both sides mask alike, in rows of the same kind, so rows a second compare as targets do."""
-    model, dataset, split = prepared("BERT4Rec", arguments)
+    model, dataset, split = prepared_baseline("BERT4Rec", arguments)
     mask = MaskItemSequence(model.config)
-    stock = type(model.stock)(model.config, dataset).to(model.device)
+    stock = model.settings.recbole_class(model.config, dataset).to(model.device)
     ours = per_second(our_steps(model, split, len), arguments.seconds)
     batches = endless(stock_batches(model, split))
     steps = plain_steps(stock, batches, lambda b: (stock.calculate_loss(mask(dataset, b)), len(b)))

@@ -11,22 +11,23 @@ import argparse
 import json
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 
 import pandas as pd
 
-from recbole_ext.data.dataset import EventDataset
+from recbole_ext import tune_process
+from recbole_ext.data.splits import load_split
 from recbole_ext.evaluation.evaluator import evaluate
 from recbole_ext.runs.pipeline import make_settings
-from recbole_ext.system.hardware import tune_memory
 from recbole_ext.training.fitting import Fitter
 
 
-def read(arguments, **settings):
-    settings |= {"data_path": arguments.data_path, "text_encoder": None, "show_progress": False}
-    dataset = EventDataset(make_settings("GCB", arguments.dataset, config_dict=settings))
-    return dataset, dataset.build()
+def read(arguments, **changes):
+    changes |= {"data_path": arguments.data_path, "text_encoder": None, "show_progress": False}
+    settings = make_settings("GCB", arguments.dataset, config_dict=changes)
+    return settings, load_split(settings)
 
 
 def peers_checks(arguments):
@@ -44,12 +45,10 @@ def peers_checks(arguments):
 def our_run(arguments, epochs):
     """A whole schedule of this many epochs, from the files on."""
     started = perf_counter()
-    dataset, split = read(arguments, epochs=epochs, eval_step=0)
-    sample = split.valid.sample(2000)
-    model = Fitter(dataset).fit(dataset.config, split.train, sample).model
-    return perf_counter() - started, evaluate(alone(model), split.valid, "unseen").metrics[
-        "mndcg@10"
-    ]
+    # No ranker, since one is fitted on the validation data that is scored here.
+    settings, split = read(arguments, epochs=epochs, eval_step=0, ranker=False)
+    stages = Fitter().fit(settings, replace(split, valid=split.valid.sample(2000))).stages
+    return perf_counter() - started, evaluate(stages, split.valid, "unseen").metrics["mndcg@10"]
 
 
 def main():
@@ -59,7 +58,7 @@ def main():
     parser.add_argument("--dataset", default="amazon-beauty")
     parser.add_argument("--minutes", default="30")
     arguments = parser.parse_args()
-    tune_memory()
+    tune_process()
     best = max(peers_checks(arguments), key=lambda check: check["ndcg"])
     print(f"RecTools: NDCG@10 {best['ndcg']:.4f} after {best['seconds']:.0f} s", flush=True)
     for epochs in (1, 2, 4, 8, 20):

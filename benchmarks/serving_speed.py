@@ -11,7 +11,7 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 
-from recbole_ext import Recommender, Result
+from recbole_ext import Recommender, Result, tune_process
 
 SCRIPT = Path(__file__).parents[1] / "run_recbole_ext.py"
 
@@ -43,6 +43,7 @@ def main():
     parser.add_argument("model_dir", type=Path)
     parser.add_argument("--histories", type=int, default=100_000, help="in the larger file")
     arguments = parser.parse_args()
+    tune_process()
     folder = arguments.model_dir
     recommender, result = Recommender.load(folder, show_progress=False), Result.load(folder)
     events = pd.read_csv(

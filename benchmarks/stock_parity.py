@@ -22,9 +22,10 @@ NAME = "ml-ranks"
 
 
 def ours(stock_python):
-    from recbole_ext import run
-    from recbole_ext.recbole.config import RECBOLE
+    from recbole_ext import run, tune_process
+    from recbole_ext.settings.yaml_files import RECBOLE
 
+    tune_process()
     events = pd.read_csv(RECBOLE / "dataset_example/ml-100k/ml-100k.inter", sep="\t")
     events["timestamp:float"] = events["timestamp:float"].rank(method="first")
     with tempfile.TemporaryDirectory() as scratch:
@@ -32,7 +33,7 @@ def ours(stock_python):
         events.to_csv(Path(scratch, NAME, f"{NAME}.inter"), sep="\t", index=False)
         for model in ("SASRec", "FPMC"):
             settings = {"data_path": scratch, "output_dir": Path(scratch, model), "epochs": 3}
-            result = run(model, NAME, config_dict=settings | {"state": "error"})
+            result = run(model, NAME, config_dict=settings | {"state": "error", "ranker": False})
             command = [stock_python, Path(__file__).absolute(), f"--evaluate={model}"]
             stock = json.loads(subprocess.check_output(command, cwd=scratch).splitlines()[-1])
             for part, metrics in stock.items():
@@ -63,14 +64,17 @@ def theirs(name):
     config = Config(getattr(sequential_recommender, name), NAME, config_dict=settings)
     dataset = create_dataset(config)
     _, valid, test = data_preparation(config, dataset)
-    model, saved = config.model_class(config, dataset), load_file(f"{name}/model.safetensors")
+    model, saved = (
+        getattr(sequential_recommender, name)(config, dataset),
+        load_file(f"{name}/model.safetensors"),
+    )
     facts = json.loads(saved["facts.json"].numpy().tobytes())
     weights = {key: saved[f"model/stock.{key}"] for key in model.state_dict()}
     for field, ids in (("user_id", facts["users"]), ("item_id", facts["items"])):
         rows = torch.tensor(pd.Index(["[PAD]", *ids]).get_indexer(dataset.field2id_token[field]))
         weights |= {key: table[rows] for key, table in weights.items() if len(table) == len(rows)}
     model.load_state_dict(weights)
-    trainer = Trainer(config, model.to(config.device))
+    trainer = Trainer(config, model.to(config["device"]))
     parts = {"valid": valid, "test": test}
     print(json.dumps({part: trainer.evaluate(data, False) for part, data in parts.items()}))
 

@@ -6,9 +6,10 @@ from tests import literal_tdbsr
 
 if __name__ == "__main__":
     arguments = options(__doc__, "jd")
-    model, _, split = prepared("TDBSR", arguments, preset="paper", use_gpu=False)
-    ours = per_second(our_steps(model, split, len), arguments.seconds)
-    model, _, split = prepared("TDBSR", arguments, preset="paper", use_gpu=False)
+    stages, split = prepared("TDBSR", arguments, preset="paper", use_gpu=False)
+    ours = per_second(our_steps(stages.model, split, len), arguments.seconds)
+    stages, split = prepared("TDBSR", arguments, preset="paper", use_gpu=False)
+    model = stages.model
     batches = endless(model.batches(split.train))
     steps = plain_steps(
         model, batches, lambda batch: (literal_tdbsr.loss(model, batch), len(batch))

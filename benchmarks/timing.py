@@ -12,10 +12,10 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from recbole_ext.data.dataset import EventDataset
-from recbole_ext.model.registry import build_model
+from recbole_ext import tune_process
+from recbole_ext.data.splits import load_split
 from recbole_ext.runs.pipeline import make_settings
-from recbole_ext.system.hardware import tune_memory
+from recbole_ext.training.fitting import Fitter
 from recbole_ext.training.trainer import Trainer
 
 
@@ -24,19 +24,18 @@ def options(description, dataset):
     parser.add_argument("--data_path", default="dataset")
     parser.add_argument("--dataset", default=dataset)
     parser.add_argument("--seconds", type=float, default=15, help="for each side of a ratio")
-    tune_memory()
+    tune_process()
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else platform.machine()
     print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     return parser.parse_args()
 
 
-def prepared(name, arguments, **settings):
-    """A model ready to train, its dataset and the split."""
-    settings |= {"data_path": arguments.data_path, "show_progress": False}
-    dataset = EventDataset(make_settings(name, arguments.dataset, config_dict=settings))
-    split, model = dataset.build(), build_model(dataset.config, dataset)
-    model.prepare(dataset, split.train)
-    return model.to(model.device), dataset, split
+def prepared(name, arguments, **changes):
+    """The stages of a model that is ready to train, without a ranker, and the split."""
+    changes |= {"data_path": arguments.data_path, "show_progress": False, "ranker": False}
+    settings = make_settings(name, arguments.dataset, config_dict=changes)
+    split = load_split(settings)
+    return Fitter().prepare(settings, split.before_valid, {}), split
 
 
 def per_second(work, seconds):
@@ -55,7 +54,7 @@ def endless(batches):
 
 def our_steps(model, split, count):
     """Our trainer's steps, with the making of each batch. `count` gives a batch's targets."""
-    trainer = Trainer(model.config, model.train())
+    trainer = Trainer(model.train())
     for batch in endless(model.batches(split.train)):
         trainer.step(batch, model.settings.learning_rate)
         yield count(batch)
