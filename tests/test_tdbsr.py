@@ -1,12 +1,14 @@
+import sys
+
 import pytest
 import torch
 from torch.testing import assert_close
 
 from recbole_ext import InputError, run
-from recbole_ext.model.tdbsr import diversity
+from recbole_ext.model.tdbsr import diversity, events, limits, repeat
 from recbole_ext.model.tdbsr import model as tdbsr
 from tests import literal_tdbsr
-from tests.builders import QUICK, first_batch, gradients, untrained
+from tests.builders import QUICK, first_batch, gradients, histories_of, untrained, write_dataset
 
 
 @pytest.mark.parametrize("threshold", [0.2, -1, 1], ids=["both", "no diversity", "no trend"])
@@ -105,3 +107,49 @@ def test_the_default_learns_to_point_at_the_last_click_and_shows_recency(data_pa
     recency = run("Recency", "multi", config_dict={"data_path": data_path})
     assert result.references["Recency"] == recency.test
     assert "Recency" in str(result)
+
+
+@pytest.mark.parametrize("settings", [{"target_len": 2}, {"preset": "paper"}])
+def test_groups_and_looked_up_symbols_change_no_result(data_path, monkeypatch, settings):
+    model, split = untrained("TDBSR", "multi", data_path, **settings)
+    batch = first_batch(model, split)
+
+    def results():
+        loss, trend = model.calculate_loss(batch), model.on_trend(split.test.histories)
+        scores = torch.stack(list(model.step_scores(batch))).exp()
+        return scores, trend, loss, gradients(model, loss)
+
+    whole = results()
+    monkeypatch.setattr(events, "_GROUP_COST", 300_000)
+    monkeypatch.setattr(repeat, "_MOST_ONE_HOT", 0)
+    assert len(model._groups(batch)) > 1
+    assert_close(results(), whole, atol=1e-5, rtol=1e-3)
+
+
+def test_histories_cost_by_their_length_in_a_wide_window(data_path):
+    model, _ = untrained("TDBSR", "multi", data_path, MAX_ITEM_LIST_LENGTH=1024, use_gpu=False)
+
+    def shapes(lengths):
+        batch = model.interaction(histories_of([[1] * length for length in lengths]))
+        return [tuple(group.items.shape) for group in model._groups(batch)]
+
+    assert shapes([4] * 99 + [1000]) == [(1, 1000), (99, 4)]
+    assert max(rows for rows, _ in shapes([1024] * 512)) < 50
+
+
+def test_too_many_behaviors_are_refused(data_path, monkeypatch):
+    rows = [(f"u{n % 9}", f"i{n % 20}", f"b{n}" if n % 2 else "buy") for n in range(6000)]
+    write_dataset("dataset", "d", rows)
+    with pytest.raises(InputError, match="3,001 behaviors, past TDBSR's limit of 256"):
+        untrained("TDBSR", "d", "dataset")
+    monkeypatch.setattr(limits, "ITEMS_TIMES_BEHAVIORS", 100)
+    with pytest.raises(InputError, match=r"60 items times 3 behaviors.*repeat_mixture=false"):
+        untrained("TDBSR", "multi", data_path)
+
+
+def test_macos_scores_every_item_and_so_needs_no_faiss(data_path, monkeypatch):
+    model, split = untrained("TDBSR", "multi", data_path)
+    monkeypatch.setattr(tdbsr, "INDEXED_CATALOGUE", 10)
+    for platform, indexed in [("linux", True), ("darwin", False)]:
+        monkeypatch.setattr(sys, "platform", platform)
+        assert tdbsr.TDBSR(model.settings, split.catalogue, {}).has_shortlists == indexed

@@ -5,6 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from recbole_ext.system.hardware import chunk_multiplier
+
+_GROUP_COST, _EVENT_COST = 1 << 26, 512
+_LONG_HISTORY = 256
+
 
 class Slots(NamedTuple):
     """Some of the cells of a [rows, length] grid, sorted by row. Only these are computed."""
@@ -12,11 +17,12 @@ class Slots(NamedTuple):
     rows: Tensor  # [cells]
     columns: Tensor  # [cells]
     n_rows: int
+    length: int
 
     @classmethod
     def where(cls, chosen: Tensor) -> "Slots":
         rows, columns = chosen.nonzero(as_tuple=True)
-        return cls(rows, columns, len(chosen))
+        return cls(rows, columns, *chosen.shape)
 
     def take(self, grid: Tensor) -> Tensor:
         """[rows, length, ...] -> [cells, ...]"""
@@ -30,9 +36,42 @@ class Slots(NamedTuple):
         return torch.bincount(self.rows, minlength=self.n_rows)
 
 
+class Group(NamedTuple):
+    """Rows of a batch that are computed together, padded on the left to the longest of them."""
+
+    rows: Tensor  # [rows], their places in the batch
+    items: Tensor  # [rows, length]
+    behaviors: Tensor  # [rows, length]
+
+
+def groups_by_length(lengths: Tensor, n_behaviors: int) -> list[Tensor]:
+    """Split a batch so that no part needs much memory, or pads short histories to a long one.
+
+    A batch of an ordinary size stays whole and in order.
+    """
+    sizes, order = lengths.clamp(min=1).sort(descending=True, stable=True)
+    groups, done = [], 0
+    while done < len(order):
+        longest = int(sizes[done])
+        # An event has its activations, and numbers for each other event and each behavior.
+        row_cost = longest * (_EVENT_COST + longest + 3 * n_behaviors)
+        end = done + max(1, _GROUP_COST * chunk_multiplier(lengths.device) // row_cost)
+        if longest > _LONG_HISTORY:
+            end = min(end, int((2 * sizes > longest).sum()))
+        groups.append(order[done:end].sort().values)
+        done = end
+    return groups
+
+
+def in_batch_order(parts: list[Tensor], groups: list[Group]) -> Tensor:
+    """Join what was computed for each group."""
+    if len(parts) == 1:
+        return parts[0]
+    return torch.cat(parts)[torch.cat([group.rows for group in groups]).argsort()]
+
+
 def right_aligned(values: Tensor, lengths: Tensor) -> Tensor:
-    """Move each row's padding from its end to its start. [rows, length]"""
-    source = (
-        torch.arange(values.shape[1], device=values.device) - (values.shape[1] - lengths)[:, None]
-    )
+    """Move each row's padding to its start, and keep no more than is needed. -> [rows, longest]"""
+    longest = max(1, int(lengths.max()))
+    source = torch.arange(longest, device=values.device) - (longest - lengths)[:, None]
     return values.gather(1, source.clamp(min=0)) * (source >= 0)

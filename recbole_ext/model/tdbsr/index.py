@@ -1,5 +1,6 @@
 """A query's best items in a large catalogue, without scoring them all."""
 
+import sys
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,11 @@ from recbole_ext.model.layers.matmul import dot_products
 _POPULAR = 8192
 _SAMPLE = 2048
 _PROBES = 32
+
+
+def can_index(device: torch.device) -> bool:
+    """On macOS, faiss's OpenMP runtime can crash beside torch's, so faiss is not loaded."""
+    return device.type == "cpu" and sys.platform != "darwin"
 
 
 class Found(NamedTuple):

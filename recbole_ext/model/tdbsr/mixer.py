@@ -16,13 +16,17 @@ class TokenMixing(nn.Module):
         self.expand, self.shrink = nn.Linear(length, inner, False), nn.Linear(inner, length, False)
 
     def forward(self, events: Tensor, slots: Slots) -> Tensor:
-        """[cells, width] -> [cells, width]. An empty cell is zero to the others."""
-        length, width = self.expand.in_features, events.shape[1]
+        """[cells, width] -> [cells, width]. An empty cell is zero to the others.
+
+        The slots are the window's last, so the weights of earlier positions are not needed.
+        """
+        length, width = slots.length, events.shape[1]
         # With positions first, mixing all rows and features is one matrix product.
         cells = slots.columns * slots.n_rows + slots.rows
         normed = self.norm(events).to(matmul_dtype(events))
         grid = normed.new_zeros(length * slots.n_rows, width).index_copy_(0, cells, normed)
-        mixed = self.shrink.weight @ F.gelu(self.expand.weight @ grid.view(length, -1))
+        expand, shrink = self.expand.weight[:, -length:], self.shrink.weight[-length:]
+        mixed = shrink @ F.gelu(expand @ grid.view(length, -1))
         output: Tensor = mixed.view(-1, width).index_select(0, cells)
         return output
 

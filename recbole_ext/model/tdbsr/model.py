@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from recbole_ext.data.batches import BEHAVIORS, FUTURE, FUTURE_BEHAVIOR, Batches, PrefixBatches
 from recbole_ext.data.catalogue import Catalogue
@@ -20,8 +21,15 @@ from recbole_ext.model.layers.negatives import draw_candidates
 from recbole_ext.model.layers.steps import StepShift
 from recbole_ext.model.lists import RankedLists
 from recbole_ext.model.tdbsr.diversity import diversity_features
-from recbole_ext.model.tdbsr.events import Slots, right_aligned
-from recbole_ext.model.tdbsr.index import ItemIndex
+from recbole_ext.model.tdbsr.events import (
+    Group,
+    Slots,
+    groups_by_length,
+    in_batch_order,
+    right_aligned,
+)
+from recbole_ext.model.tdbsr.index import ItemIndex, can_index
+from recbole_ext.model.tdbsr.limits import check_size
 from recbole_ext.model.tdbsr.losses import binary_loss, tied_loss
 from recbole_ext.model.tdbsr.mask import MaskGenerator
 from recbole_ext.model.tdbsr.outputs import Diversity, FreeOutputs, TiedOutputs
@@ -54,6 +62,7 @@ class TDBSR(TrainedRecommender):
 
     def __init__(self, settings: TDBSRSettings, catalogue: Catalogue, choices: Choices) -> None:
         super().__init__(settings, catalogue, choices)
+        check_size(settings, catalogue)
         size, n_behaviors = settings.embedding_size, self.n_behaviors
         self.target = catalogue.target_behavior
         auxiliary = [number for number in range(1, n_behaviors) if number != self.target]
@@ -80,8 +89,8 @@ class TDBSR(TrainedRecommender):
         if settings.repeat_mixture:
             self.repeat = RepeatOrNew(settings, self.n_items, n_behaviors, n_queries)
         self.register_buffer("shares", torch.zeros(self.n_items))
-        can_index = settings.tie_outputs and settings.repeat_mixture and self.device.type == "cpu"
-        self.has_shortlists = can_index and self.n_items > INDEXED_CATALOGUE
+        indexable = settings.tie_outputs and settings.repeat_mixture and can_index(self.device)
+        self.has_shortlists = indexable and self.n_items > INDEXED_CATALOGUE
         # What ranking derives from the weights, kept until they change.
         self._catalogue: tuple[Tensor, Tensor] | None = None
         self._index: ItemIndex | None = None
@@ -112,9 +121,25 @@ class TDBSR(TrainedRecommender):
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         rows, steps = interaction[FUTURE].nonzero(as_tuple=True)
         targets, kinds = interaction[FUTURE][rows, steps], interaction[FUTURE_BEHAVIOR][rows, steps]
-        items, behaviors = (events[rows] for events in self._events(interaction))
         queries = torch.where(self._is_target(kinds), steps, self.steps + kinds - 1)
-        encoded = self._encode(items, behaviors, queries, interaction[self.USER_ID][rows])
+        columns = queries, interaction[self.USER_ID][rows], targets
+        groups = self._groups(interaction, rows)
+        if len(groups) == 1:
+            return self._loss(groups[0].items, groups[0].behaviors, *columns)
+        # Each group is computed again for its gradient, so only one is in memory at a time.
+        losses = [
+            checkpoint(
+                self._loss, items, behaviors, *(c[own] for c in columns), use_reentrant=False
+            )
+            * (len(own) / len(rows))
+            for own, items, behaviors in groups
+        ]
+        return torch.stack(losses).sum()
+
+    def _loss(
+        self, items: Tensor, behaviors: Tensor, queries: Tensor, users: Tensor, targets: Tensor
+    ) -> Tensor:
+        encoded = self._encode(items, behaviors, queries, users)
         if self.settings.loss_type == "BCE":
             return binary_loss(self._log_probs(encoded, items), targets)
         if isinstance(self.outputs, FreeOutputs):
@@ -127,7 +152,7 @@ class TDBSR(TrainedRecommender):
         )
 
     def after_step(self, interaction: Interaction) -> None:
-        self.items.update(interaction[self.ITEM_SEQ])
+        self.items.update(interaction[self.ITEM_SEQ][:, : interaction[self.ITEM_SEQ_LEN].max()])
 
     def train(self, mode: bool = True) -> "TDBSR":
         if mode:
@@ -135,24 +160,33 @@ class TDBSR(TrainedRecommender):
         return super().train(mode)
 
     def step_scores(self, interaction: Interaction) -> Iterator[Tensor]:
-        return (self._log_probs(*step) for step in self._steps(interaction))
+        groups = self._groups(interaction)
+        for step in range(self.steps):
+            scores = [self._log_probs(self._ask(group, step), group.items) for group in groups]
+            yield in_batch_order(scores, groups)
 
     def shortlists(self, interaction: Interaction, size: int) -> Iterator[RankedLists]:
-        self._index = self._index or ItemIndex(*self._every_item(), self.shares)
-        for encoded, items in self._steps(interaction):
-            assert encoded.choice is not None
-            query = self.outputs(encoded.state, encoded.diversity)
-            found = self._index.search(query, size + items.shape[1])
-            yield mix_in_found(found, items, encoded.choice, size)
+        groups = self._groups(interaction)
+        for step in range(self.steps):
+            lists = zip(*(self._shortlist(group, step, size) for group in groups), strict=True)
+            yield RankedLists(*(in_batch_order(list(parts), groups) for parts in lists))
 
     def on_trend(self, histories: Histories) -> Tensor:
-        return next(self._steps(self.interaction(histories)))[0].on_trend
+        groups = self._groups(self.interaction(histories))
+        masks = [self._ask(group, 0).on_trend for group in groups]
+        whole = [F.pad(mask, (self.max_seq_length - mask.shape[1], 0)) for mask in masks]
+        return in_batch_order(whole, groups)
 
-    def _steps(self, interaction: Interaction) -> Iterator[tuple[Encoded, Tensor]]:
-        """Each step's encoded, and the items that were read."""
-        items, behaviors = self._events(interaction)
-        for step in range(self.steps):
-            yield self._encode(items, behaviors, items.new_full((len(items),), step)), items
+    def _shortlist(self, group: Group, step: int, size: int) -> RankedLists:
+        self._index = self._index or ItemIndex(*self._every_item(), self.shares)
+        encoded = self._ask(group, step)
+        assert encoded.choice is not None
+        query = self.outputs(encoded.state, encoded.diversity)
+        found = self._index.search(query, size + self.max_seq_length)
+        return mix_in_found(found, group.items, encoded.choice, size)
+
+    def _ask(self, group: Group, step: int) -> Encoded:
+        return self._encode(group.items, group.behaviors, torch.full_like(group.rows, step))
 
     def _encode(
         self,
@@ -224,10 +258,14 @@ class TDBSR(TrainedRecommender):
         self._catalogue = self._index = None
         super()._load_from_state_dict(*arguments)
 
-    def _events(self, interaction: Interaction) -> tuple[Tensor, Tensor]:
-        lengths = interaction[self.ITEM_SEQ_LEN]
-        items, behaviors = interaction[self.ITEM_SEQ], interaction[BEHAVIORS]
-        return right_aligned(items, lengths), right_aligned(behaviors, lengths)
+    def _groups(self, interaction: Interaction, rows: Tensor | slice = slice(None)) -> list[Group]:
+        """These rows' histories, which cost by their own length and not by the window's."""
+        lengths = interaction[self.ITEM_SEQ_LEN][rows]
+        events = interaction[self.ITEM_SEQ][rows], interaction[BEHAVIORS][rows]
+        return [
+            Group(own, *(right_aligned(column[own], lengths[own]) for column in events))
+            for own in groups_by_length(lengths, self.n_behaviors)
+        ]
 
     def _is_target(self, behaviors: Tensor) -> Tensor:
         return behaviors == self.target if self.target else behaviors > 0

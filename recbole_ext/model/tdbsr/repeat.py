@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_ext.data.histories import Histories
+from recbole_ext.model.layers.matmul import look_up
 from recbole_ext.model.lists import RankedLists, best_of
 from recbole_ext.model.tdbsr.events import Slots
 from recbole_ext.model.tdbsr.index import Found
@@ -15,6 +16,7 @@ from recbole_ext.model.tdbsr.settings import TDBSRSettings
 _MOST_TARGETS_SINCE = 7
 _LIKENESSES = 5
 _FOLDS = 8
+_MOST_ONE_HOT = 512
 
 
 class RepeatOrNew(nn.Module):
@@ -86,15 +88,15 @@ class RepeatOrNew(nn.Module):
         since = (is_target.sum(1, keepdim=True) - is_target.cumsum(1)).clamp(
             max=_MOST_TARGETS_SINCE
         )
-        first = same.byte().argmax(dim=1)
+        skipped = self.sizes[0] - length  # Positions count from the start of the whole window.
         symbols = [
-            slots.columns,
-            first,
+            skipped + slots.columns,
+            skipped + same.byte().argmax(dim=1),
             slots.take(behaviors),
             slots.take(since),
             queries[slots.rows],
         ]
-        hidden = self.numbers(torch.cat(numbers, dim=1)) + 4 * self.symbols(self._one_hot(symbols))
+        hidden = self.numbers(torch.cat(numbers, dim=1)) + 4 * self._embed(symbols)
         hidden = self.mixer(hidden, slots)
         summary = self.summary(slots.sum(F.gelu(hidden).float()) / slots.counts()[:, None] ** 0.5)
 
@@ -104,12 +106,16 @@ class RepeatOrNew(nn.Module):
         logits[:, -1] = self.new(summary)[:, 0]
         return logits.log_softmax(dim=1)
 
-    def _one_hot(self, symbols: list[Tensor]) -> Tensor:
-        """One product with these is faster, backwards, than an embedding table for each."""
+    def _embed(self, symbols: list[Tensor]) -> Tensor:
+        """The sum of each event's symbols' vectors. -> [cells, width]"""
         sizes = symbols[0].new_tensor(self.sizes)
         index = torch.stack(symbols, dim=1) + (sizes.cumsum(0) - sizes)
-        table = torch.zeros(len(index), sum(self.sizes), device=index.device)
-        return table.scatter_(1, index, 1)
+        if sum(self.sizes) > _MOST_ONE_HOT:
+            return look_up(self.symbols.weight.T.contiguous(), index).sum(dim=1)
+        # While there are few symbols, one product is faster backwards than looking them up.
+        one_hot = torch.zeros(len(index), sum(self.sizes), device=index.device)
+        vectors: Tensor = self.symbols(one_hot.scatter_(1, index, 1))
+        return vectors
 
 
 def _likeness(cosines: Tensor, others: Tensor, later: Tensor, is_target: Tensor) -> Tensor:

@@ -55,7 +55,7 @@ class TailEnhancedEmbedding(ItemTable):
         ]
         real = (around > 0).float()
         places, owners = found.take(places).unique(return_inverse=True)
-        by_item = Slots(owners, found.columns, len(places))
+        by_item = Slots(owners, found.columns, len(places), found.length)
         totals = by_item.sum((look_up(self.weight, around) * real[:, :, None]).sum(dim=1))
         counts = by_item.sum(real.sum(dim=1))
         met, means = places[counts > 0], (totals / counts[:, None])[counts > 0]

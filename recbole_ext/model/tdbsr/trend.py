@@ -19,15 +19,14 @@ class InterestTrend(nn.Module):
 
     def __init__(self, settings: TDBSRSettings) -> None:
         super().__init__()
-        self.length = settings.MAX_ITEM_LIST_LENGTH
-        self.mixer = _mixer(settings, self.length, settings.token_inner_size)
+        self.mixer = _mixer(settings, settings.MAX_ITEM_LIST_LENGTH, settings.token_inner_size)
         self.attention = nn.Linear(2 * settings.embedding_size, 1, bias=False)
         self.dropout = Dropout(settings.dropout_prob)
 
     def forward(self, events: Tensor, slots: Slots) -> Tensor:
         """[cells, 2d] -> [rows, 2d], zero for a row with no trend"""
         mixed = self.mixer(events, slots)
-        logits = mixed.new_full((slots.n_rows, self.length), -1e9)
+        logits = mixed.new_full((slots.n_rows, slots.length), -1e9)
         logits[slots.rows, slots.columns] = self.attention(mixed)[:, 0].to(logits.dtype)
         pooled: Tensor = self.dropout(slots.sum(slots.take(logits.softmax(dim=1))[:, None] * mixed))
         return pooled
@@ -48,14 +47,15 @@ class AuxiliaryIntent(nn.Module):
         matches = (behaviors[:, None] == kinds[:, None]).flatten(0, 1)  # [rows * kinds, length]
         later = matches.sum(dim=1, keepdim=True) - matches.cumsum(dim=1)
         chosen = Slots.where(matches & (later < self.length))
-        cells = Slots(chosen.rows // len(kinds), chosen.columns, len(vectors))
+        cells = Slots(chosen.rows // len(kinds), chosen.columns, *behaviors.shape)
         events = torch.cat(
             [kind_vectors.index_select(0, chosen.rows % len(kinds)), cells.take(vectors)], 1
         )
         age = chosen.take(later)
         # A behavior that a row lacks gets no place in the mixer's grid.
         present, groups = chosen.rows.unique_consecutive(return_inverse=True)
-        mixed = self.mixer(events, Slots(groups, self.length - 1 - age, max(1, len(present))))
+        length = min(self.length, cells.length)
+        mixed = self.mixer(events, Slots(groups, length - 1 - age, max(1, len(present)), length))
         is_last = (age == 0).to(mixed.dtype)[:, None]
         return cells.sum(mixed * is_last) / cells.sum(is_last).clamp(min=1)
 
