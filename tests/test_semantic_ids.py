@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch.testing import assert_close
 from recbole_ext import InputError, run
 from recbole_ext.items import text
 from recbole_ext.items.cooccurrence import neighbor_counts, smooth
-from recbole_ext.items.quantizers import RQVAE, ResidualKMeans
+from recbole_ext.items.quantizers import RQVAE, ResidualKMeans, residual_kmeans
 from recbole_ext.items.tokenizer import with_collision_code
 from recbole_ext.items.trie import CodeTrie
 from recbole_ext.items.vectors import _whitener
@@ -118,3 +119,12 @@ def test_smoothing_moves_an_item_towards_its_neighbors():
     smoothed = smooth(vectors, neighbor_counts(histories_of([[1, 2], [3]]), 4), weight=1)
     assert smoothed[1, 1] > smoothed[1, 2] > smoothed[1, 3] == 0
     assert torch.equal(smoothed[3], vectors[3])
+
+
+def test_kmeans_needs_no_faiss_and_follows_its_seed_alone(monkeypatch):
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    points, state = torch.randn(300, 4), torch.get_rng_state()
+    first, again, other = (residual_kmeans(points, 2, 8, seed) for seed in (1, 1, 2))
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+    assert torch.equal(torch.get_rng_state(), state)

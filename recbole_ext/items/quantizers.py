@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from recbole_ext.system.tensors import Fitted
 
 _CHUNK = 16_384
+_ITERATIONS, _POINTS_PER_CODE = 20, 256
 
 
 def nearest(points: Tensor, codebook: Tensor) -> Tensor:
@@ -33,17 +34,26 @@ def residual_kmeans(
     points: Tensor, levels: int, size: int, seed: int, start: Tensor | None = None
 ) -> Tensor:
     """Eq. 10: k-means on what the levels before have left. -> [levels, size, d]"""
-    import faiss  # It brings an OpenMP runtime of its own, so only runs that cluster load it.
-
-    codebooks = []
+    generator, codebooks = torch.Generator().manual_seed(seed), []
     for level in range(levels):
-        kmeans = faiss.Kmeans(
-            points.shape[1], size, niter=20, seed=(seed + level) % 2**31, min_points_per_centroid=1
-        )
-        kmeans.train(points.numpy(), init_centroids=None if start is None else start[level].numpy())
-        codebooks.append(torch.tensor(kmeans.centroids))
+        codebooks.append(_kmeans(points, size, generator, None if start is None else start[level]))
         points = points - codebooks[-1][nearest(points, codebooks[-1])]
     return torch.stack(codebooks)
+
+
+def _kmeans(points: Tensor, size: int, generator: torch.Generator, start: Tensor | None) -> Tensor:
+    """Lloyd's algorithm on a sample. faiss's would bring a second OpenMP runtime. -> [size, d]"""
+    points = points[torch.randperm(len(points), generator=generator)[: size * _POINTS_PER_CODE]]
+    centroids = points[:size] if start is None else start
+    for _ in range(_ITERATIONS):
+        codes = nearest(points, centroids)
+        counts = torch.bincount(codes, minlength=size)
+        totals = torch.zeros_like(centroids).index_add_(0, codes, points)
+        centroids = totals / counts.clamp(min=1)[:, None]
+        if unused := int((counts == 0).sum()):  # They start again at badly served points.
+            errors = (points - centroids[codes]).square().sum(dim=1) + 1e-12
+            centroids[counts == 0] = points[torch.multinomial(errors, unused, generator=generator)]
+    return centroids
 
 
 class ResidualKMeans(Fitted):
