@@ -79,3 +79,19 @@ def test_rare_categories_count_apart_and_the_richest_column_names_the_items():
     assert table.purity() == (0.1, 0.05)
     assert len(table.legend) == 12
     assert table.titles["i7"] == "thing 7"
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["Garden Tools", "Garden Plants", "Garden"], ["Garden Tools", "Garden Plants", "Garden"]),
+        (["Pet Food|Sale", "'Pet Toys'", "Kids'"], ["Pet Food", "Pet Toys", "Kids'"]),
+        (["[['All', 'Pet Food'], ['B']]", "'All', 'A, B'", "All>C"], ["Pet Food", "A, B", "C"]),
+        (["War Drama", "Drama", "War", "Comedy"], ["War", "Drama", "War", "Comedy"]),
+    ],
+    ids=["names", "lists", "paths", "tags"],
+)
+def test_category_names_stay_whole(cells, labels):
+    rows = "".join(f"i{n}\t0 {n}\t{cell}\n" for n, cell in enumerate(cells))
+    Path("ids.tsv").write_text("item_id\tsemantic_id\tcategory\n" + rows)
+    assert CodeTable(Path("ids.tsv"), None).categories.tolist() == labels

@@ -13,6 +13,7 @@ from recbole_ext.errors import InputError
 
 OTHER = "other"
 _MOST_CATEGORIES, _SUBCLUSTERS, _EXAMPLES = 11, 3, 4
+_TAG_SHARE = 0.8
 _CATEGORY_NAMES = re.compile("categor|class|genre|type|group|attribute", re.IGNORECASE)
 
 
@@ -54,7 +55,7 @@ class CodeTable:
         """One label an item: the first level of its category path that divides the catalogue."""
         if not self.category_column:
             return pd.Series(dtype=str)
-        paths = self.items[self.category_column].map(_category_path)
+        paths = _category_paths(self.items[self.category_column])
         for depth in range(max(1, paths.map(len).max())):
             labels = paths.map(
                 lambda path, depth=depth: path[min(depth, len(path) - 1)] if path else OTHER
@@ -117,9 +118,21 @@ class CodeTable:
         return steps
 
 
-def _category_path(text: str) -> list[str]:
-    """From `a > b | c > d` or `'a', 'b'`. Of separate words, the first counts."""
-    text = html.unescape(text).split(" | ")[0]
-    if " > " in text or "', " in text:
-        return [part.strip(" '\"") for part in re.split(r" > |(?<=['\"]), (?=['\"])", text)]
-    return text.split()[:1]
+def _category_paths(cells: pd.Series) -> pd.Series:
+    """Each item's first path of whole names, from `a > b | c > d`, `a|b` or `'a', 'b'`."""
+    paths = cells.map(_first_path)
+    names = {name for path in paths for name in path}
+    words = {word for name in names for word in name.split()}
+    # Words that nearly all stand alone too are tags, as MovieLens's genres are. The first counts.
+    if paths.map(len).max() == 1 and len(words & names) > _TAG_SHARE * len(words):
+        return paths.map(lambda path: path and path[0].split()[:1])
+    return paths
+
+
+def _first_path(text: str) -> list[str]:
+    text = html.unescape(text).split("|")[0].strip()
+    if quoted := re.fullmatch(r"""\[*['"](.*)['"]\]*""", text):
+        parts = re.split(r"""['"], ?['"]""", re.split(r"""['"]\], ?\[""", quoted[1])[0])
+    else:
+        parts = text.split(">")
+    return [part.strip() for part in parts if part.strip()]

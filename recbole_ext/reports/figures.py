@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from recbole_ext.reports.formats import metric_label
 from recbole_ext.system.files import replacing
 
 _MARKERS = "osD^vP*X"
@@ -61,9 +62,12 @@ def _by_step(axes: Axes, row: pd.Series, style: dict[str, Any]) -> None:
 
 def _against_time(axes: Axes, row: pd.Series, style: dict[str, Any]) -> None:
     axes.vlines(row["seconds"], row["low"], row["high"], color=style["color"])
-    axes.plot(row["seconds"], row[f"mndcg@{row['cutoff']}"], linestyle="", **style)
+    metric = f"mndcg@{row['cutoff']}"
+    axes.plot(row["seconds"], row[metric], linestyle="", **style)
     axes.set(
-        xscale="log", xlabel="Seconds for the whole run", ylabel=f"MNDCG@{row['cutoff']}, all items"
+        xscale="log",
+        xlabel="Seconds for the whole run",
+        ylabel=f"{metric_label(metric, row['k'])}, all items",
     )
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_major_formatter("{x:,g}")

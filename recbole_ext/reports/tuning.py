@@ -1,7 +1,9 @@
 """The `tune` command: an Optuna search that sees validation data only."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -80,18 +82,20 @@ def tune(
     name = f"tune-{settings.model}-{Path(settings.dataset).name}"
     folder = Path(settings.output_dir or Path(settings.checkpoint_dir) / name)
     with logs.to_stderr(settings.state):
-        split, study = load_split(settings), _open_study(settings, choices, folder)
+        split = load_split(settings)
+    with logs.to_stderr(settings.state), _storage(folder / "study.db") as storage:
+        study = _open_study(settings, choices, storage)
         while (done := len(study.get_trials(states=_COUNTED))) < trials:
             # Seeded by the count, so that a resumed study does not repeat its first trials.
             study.sampler = optuna.samplers.TPESampler(
                 n_startup_trials=5, seed=(settings.seed + done) % 2**32
             )
             study.optimize(lambda trial: _attempt(trial, choices, settings, split), n_trials=1)
-    if not study.get_trials(states=[TrialState.COMPLETE]):
-        raise InputError("every trial diverged; lower the learning rates in the search space")
-    best = Tuning(
-        folder / "best.yaml", settings.valid_metric, study.best_value, study.best_params, done
-    )
+        if not study.get_trials(states=[TrialState.COMPLETE]):
+            raise InputError("every trial diverged; lower the learning rates in the search space")
+        best = Tuning(
+            folder / "best.yaml", settings.valid_metric, study.best_value, study.best_params, done
+        )
     header = f"# The best of {done} trials: {best.metric} {best.score:.4f} on validation.\n"
     write_text(
         best.path,
@@ -102,37 +106,62 @@ def tune(
 
 def _read_space(path: str | Path | None, settings: Settings) -> Space:
     """A list gives choices; `{low, high, log}` gives a range."""
+    space = read_settings(Path(path), TypedLoader) if path else _shipped_space(settings)
+    try:
+        return {key: _checked(key, values, settings) for key, values in space.items()}
+    except InputError as error:
+        raise InputError(f"{path or 'the shipped search space'}: {error}") from None
+
+
+def _shipped_space(settings: Settings) -> Space:
+    """Only the keys that this form of the model has."""
     bases = getattr(settings, "recbole_class", object).__mro__
     families = [settings.model, *(cls.__name__ for cls in bases)]
-    path = path or next(filter(None, map(shipped("search").get, families)), None)
+    path = next(filter(None, map(shipped("search").get, families)), None)
     if not path:
         raise InputError(f"no search space is shipped for {settings.model}; give one with --space")
-    space: Space = read_settings(Path(path), TypedLoader)
-    of_the_task = set(Settings.names()) - _OF_THE_MODEL
-    for key, values in space.items():
-        if key in of_the_task:
-            raise InputError(f"{path}: {key} belongs to the run or its data, and not to the model")
-        if isinstance(values, dict) and {"low", "high"} <= set(values) <= {"low", "high", "log"}:
-            ends = [values["low"], values["high"]]
-        elif isinstance(values, list) and values:
-            ends = values
-        else:
-            raise InputError(f"{path}: {key} must be a list of choices, or {{low: ..., high: ...}}")
-        for value in ends:
+    return {k: v for k, v in read_settings(path, TypedLoader).items() if k in settings.values()}
+
+
+def _checked(key: str, values: Any, settings: Settings) -> list[Any] | dict[str, Any]:
+    """A range's ends take the setting's type, which decides whether it holds only whole numbers."""
+    if key in set(Settings.names()) - _OF_THE_MODEL:
+        raise InputError(f"{key} belongs to the run or its data, and not to the model")
+    if isinstance(values, list) and values:
+        for value in values:
             vary(settings, **{key: value})
-        if isinstance(values, dict) and not (
-            values["low"] <= values["high"] and (values["low"] > 0 or not values.get("log"))
-        ):
-            raise InputError(f"{path}: {key} needs low <= high, and above 0 for a log range")
-    return space
+        return values
+    if not (isinstance(values, dict) and {"low", "high"} <= set(values) <= {"low", "high", "log"}):
+        raise InputError(f"{key} must be a list of choices, or {{low: ..., high: ...}}")
+    low, high = (vary(settings, **{key: values[end]}).values().get(key) for end in ("low", "high"))
+    if not all(type(end) in (int, float) for end in (low, high)):
+        raise InputError(f"{key} is not a number here, so it needs a list of choices")
+    typed = values | {"low": low, "high": high}
+    if typed["low"] > typed["high"] or (typed["low"] <= 0 and typed.get("log")):
+        raise InputError(f"{key} needs low <= high, and above 0 for a log range")
+    return typed
 
 
-def _open_study(settings: Settings, space: Space, folder: Path) -> optuna.Study:
-    """The study of these very settings, data and space. Its first trial is the defaults."""
-    folder.mkdir(parents=True, exist_ok=True)
+@contextmanager
+def _storage(path: Path) -> Iterator[optuna.storages.RDBStorage]:
+    """Opened by path, because in a URL a folder's `%` or `?` would mean something."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    with closing(sqlite3.connect(path, timeout=60)) as connection:
+        storage = optuna.storages.RDBStorage("sqlite://", {"creator": lambda: connection})
+        try:
+            yield storage
+        finally:
+            storage.remove_session()
+            storage.engine.dispose()
+
+
+def _open_study(
+    settings: Settings, space: Space, storage: optuna.storages.RDBStorage
+) -> optuna.Study:
+    """The study of these very settings, data and space. Its first trial is the defaults."""
     study = optuna.create_study(
-        storage=f"sqlite:///{folder / 'study.db'}",
+        storage=storage,
         study_name=run_folder.fingerprint(
             [run_folder.essential_settings(settings), data_digest(settings), space]
         ),
