@@ -136,7 +136,7 @@ def _checked(key: str, values: Any, settings: Settings) -> list[Any] | dict[str,
     low, high = (vary(settings, **{key: values[end]}).values().get(key) for end in ("low", "high"))
     if not all(type(end) in (int, float) for end in (low, high)):
         raise InputError(f"{key} is not a number here, so it needs a list of choices")
-    typed = values | {"low": low, "high": high}
+    typed: dict[str, Any] = values | {"low": low, "high": high}
     if typed["low"] > typed["high"] or (typed["low"] <= 0 and typed.get("log")):
         raise InputError(f"{key} needs low <= high, and above 0 for a log range")
     return typed

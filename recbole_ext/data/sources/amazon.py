@@ -85,6 +85,7 @@ def _lines(source: Path | str, show: bool) -> Iterator[bytes]:
     log.info(f"{'reading' if isinstance(source, Path) else 'downloading'} {source}")
     with ExitStack() as stack:
         file: Any
+        size: int | None
         if isinstance(source, Path):
             file, size = stack.enter_context(source.open("rb")), source.stat().st_size
         else:
