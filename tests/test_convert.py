@@ -57,7 +57,7 @@ SAVERS = {
     **{f"e.csv.{end}": lambda p: TABLE.to_csv(p, index=False) for end in ("gz", "GZ", "xz", "zip")},
     "e.jsonl": lambda path: TABLE.to_json(path, orient="records", lines=True),
     "e.json.gz": lambda path: TABLE.to_json(path, orient="records"),
-    "e.xlsx": lambda path: TABLE.to_excel(path, index=False, startrow=2),
+    "ratings.xlsx": lambda path: TABLE.to_excel(path, index=False, startrow=2),
     "folder": lambda path: TABLE.assign(day=[1, 2]).to_parquet(path, partition_cols=["day"]),
     "e.dat": lambda path: Path(path).write_text(CSV.replace(",", "::")),
 }
@@ -111,6 +111,14 @@ def test_files_in_different_units_share_one(capsys):
     assert "those in steps.csv are other numbers" in capsys.readouterr().err
     assert main(["convert", "iso.csv", "ms.csv", "--name=d"]) == 0
     assert as_ids(*load_events()) == {"u": ["a", "b"]}
+
+
+def test_a_spreadsheets_day_numbers_are_dates_on_request(capsys):
+    content = with_dates("45244.9259490741", "45244.9259375")
+    assert convert(content) == 0
+    assert "--time_format=excel" in capsys.readouterr().out
+    assert convert(content, *FLAGS, "--time_format=excel", "--overwrite") == 0
+    assert INTER.read_text() == EXPECTED
 
 
 def test_a_late_row_settles_day_and_month(monkeypatch):
@@ -276,6 +284,11 @@ def test_an_item_table_keeps_its_text(capsys):
     assert load().item_text.loc[["a", "b"]].to_dict("list") == {
         "title": ['12" pan, with, a, lid again', "口红"]
     }
+
+
+def test_movielens_layout():
+    assert convert("1::22::4.5::978300760\n", "--separator=::", name="ratings.dat") == 0
+    assert INTER.read_text().splitlines()[1:] == ["1\t22\t978300760\t4.5"]
 
 
 def test_taobaos_layout():

@@ -12,6 +12,7 @@ from recbole_ext.data.values import BadValue, Strings, as_numpy, may_hold
 from recbole_ext.errors import InputError
 
 ISO = "ISO8601"
+EXCEL = "excel"  # a spreadsheet's count of days, which only its user can tell from other numbers
 HINT = 'write ISO dates, or give convert the layout, as in --time_format="%d/%m/%Y %H:%M"'
 
 _DATES = [

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from recbole_ext.data.atomic import Source, TextFile
 from recbole_ext.data.delimited import DelimitedFile
 from recbole_ext.data.formats import Dialect, Table, find_any, open_table
+from recbole_ext.errors import InputError
 from recbole_ext.settings import types
 from recbole_ext.settings.types import Name
 
@@ -98,7 +99,10 @@ def open_known(table: Table) -> LogFile | None:
     if not (known := _KNOWN_FILES.get(path.name.partition(".")[0].lower())):
         return None
     separator, names, behavior, from_paper = known
-    first = DelimitedFile(path, separator, "latin-1").header
+    try:
+        first = DelimitedFile(path, separator).header
+    except InputError:  # Another format under the same name, such as ratings.parquet.
+        return None
     if len(first) != len(names) or not first[1][:1].isdigit():
         return None
     source = TextFile(DelimitedFile(path, separator, names=names))

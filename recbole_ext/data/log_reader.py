@@ -184,7 +184,7 @@ def _missing(column: pa.Array, role: str, layout: LogLayout) -> np.ndarray:
         else pc.equal(column, "")
     )
     # Every usual spelling has one of these characters, and a Unix time has none.
-    if role in ("time", "rating") and may_hold(column, b"nN-?"):
+    if role in ("time", "rating") and may_hold(column, b"nN-?#"):
         return np.asarray(as_numpy(empty) | is_missing(column))
     return as_numpy(empty)
 

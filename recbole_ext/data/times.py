@@ -58,18 +58,22 @@ class TimeReader:
         numbers = np.concatenate(readings.pop(None))
         sample = np.sort(numbers[:: len(numbers) // 1000 + 1])
         typical = float(sample[len(sample) // 2]) if len(sample) else 0
+        if self.layout == dates.EXCEL and 0 < typical < 100_000:
+            days = numbers.astype(np.float64).clip(0, 100_000) - 25_569  # 1970, counted from 1900
+            return Times(np.round(days * 86_400_000).astype(np.int64) * 10**6, True)
         self.layout, values = dates.digits_as_dates(numbers, typical) or (None, numbers)
         return Times(values, True) if self.layout else _from_numbers(numbers, typical)
 
     def _layouts(self, first: Strings) -> list[str | None]:
         text = first[0].as_py()
-        if self.layout and dates.fits(text, self.layout):
-            return [self.layout]
+        given = None if self.layout == dates.EXCEL else self.layout
+        if given and dates.fits(text, given):
+            return [given]
         if is_number(first).all():
             return [None]
         if dates.fits(text, dates.ISO):
             return [dates.ISO]
-        if layouts := [self.layout] if self.layout else dates.layouts_of(text):
+        if layouts := [given] if given else dates.layouts_of(text):
             return [*layouts]
         raise BadValue(first, np.array([True]), f"is neither a number nor a date; {dates.HINT}")
 

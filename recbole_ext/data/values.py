@@ -18,6 +18,7 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _WHOLE_FLOAT = r"^(0|-?[1-9]\d*)(\.0+|,00?)$"
 _MISSING = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "nil"]
 _MISSING += ["\\n", "-", "--", "?", "undefined", "unknown", "missing", "(not set)"]
+_MISSING += ["#div/0!", "#value!", "#ref!", "#name?", "#num!"]
 
 
 class BadValue(Exception):
@@ -170,7 +171,9 @@ def is_number(column: Strings) -> np.ndarray:
 
 def plain_numbers(column: Strings) -> Strings:
     """Numbers as people write them, such as `1.299,50 €`, in plain form. Other cells are empty."""
-    bare = pc.replace_substring_regex(column, r"^\p{Sc}\s*|[\s\p{Zs}]*\p{Sc}$", "")
+    bare = pc.replace_substring_regex(
+        pc.utf8_normalize(column, "NFKC"), r"^\p{Sc}\s*|[\s\p{Zs}]*\p{Sc}$", ""
+    )
     readings = []
     for point, group in (".,", ",."):
         marks = rf"[{group}'\p{{Zs}}]"

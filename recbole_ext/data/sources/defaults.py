@@ -46,6 +46,8 @@ def choose_split(events: Events, target: str | None, from_paper: bool) -> tuple[
         reason = "the log has no times"
     elif not events.times.dated:
         reason = "its times are positions or other plain numbers, not dates"
+        if 30_000 < events.times.values.min() <= events.times.values.max() < 60_000:
+            reason += ". If they are a spreadsheet's dates, add --time_format=excel"
     elif (users := _period_users(events, events.times.values, target)) < _PERIOD_USERS:
         reason = (
             f"the log is too small to split by date: one of its last two tenths has {users} users "

@@ -54,11 +54,9 @@ def convert_items(
 def _as_numbers(column: Strings) -> tuple[Strings | None, int]:
     """The column's numbers if nearly every filled cell is one, and how many are not."""
     filled = ~is_missing(column)
-    if (
-        as_numpy(pc.match_substring_regex(column, r"\pL\pL")).sum()
-        > (~filled).sum() + len(column) / 20
-    ):
+    tolerated = max(filled.sum() // 20, int(filled.sum() >= 5))
+    if (filled & as_numpy(pc.match_substring_regex(column, r"\pL\pL"))).sum() > tolerated:
         return None, 0
     numbers = plain_numbers(column)
     others = int((filled & as_numpy(pc.equal(numbers, ""))).sum())
-    return (numbers, others) if others <= filled.sum() / 20 else (None, 0)
+    return (numbers, others) if others <= tolerated else (None, 0)
