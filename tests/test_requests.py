@@ -100,7 +100,7 @@ def test_the_command_takes_any_table_a_time_and_an_empty_blocked_file(command, c
     assert main([*command, "--at=soon"]) == 2
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "result.json", "config.yaml"])
+@pytest.mark.parametrize("name", ["model.safetensors", "result.json", "config.yaml", "run.log"])
 def test_output_never_replaces_a_file_of_the_run(command, result, name):
     path = result.output_dir / name
     before = path.read_bytes()

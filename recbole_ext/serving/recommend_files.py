@@ -12,17 +12,14 @@ from recbole_ext.data.atomic import write_rows
 from recbole_ext.data.delimited import DelimitedFile
 from recbole_ext.data.later_files import open_log
 from recbole_ext.errors import InputError
-from recbole_ext.runs import exports, result, saved_model
+from recbole_ext.runs import record, saved_model, unrecorded
+from recbole_ext.runs.output_folder import read_record
 from recbole_ext.runs.saved_model import SavedModel
 from recbole_ext.serving.recommender import Recommender
 from recbole_ext.settings.types import Encoding, convert
 from recbole_ext.system.files import replacing
 
 log = logging.getLogger(__name__)
-_RUN_FILES = (
-    *(saved_model.FILE, result.FILE, exports.HISTORIES, exports.TARGETS, exports.SEMANTIC_IDS),
-    *("config.yaml", "run.log", "recbole-ext.log", "report.html", ".recbole-ext.json"),
-)
 
 
 def recommend_files(
@@ -48,9 +45,7 @@ def recommend_files(
         raise InputError("--no_repeat goes with --trajectories")
     folder = Path(model_dir).expanduser()
     if output:
-        _refuse_replacing(
-            output, [histories, allowed, blocked, *(folder / name for name in _RUN_FILES)]
-        )
+        _refuse_replacing(output, [histories, allowed, blocked, *_run_files(folder)])
     allowed_ids, blocked_ids = [
         _read_ids(path, encoding or "utf-8") if path else None for path in (allowed, blocked)
     ]
@@ -82,6 +77,13 @@ def _refuse_replacing(output: Path, inputs: list[Path | None]) -> None:
             raise InputError(
                 f"--output would replace {output}, which is an input or part of the run"
             )
+
+
+def _run_files(folder: Path) -> list[Path]:
+    names = [saved_model.FILE, record.FILE, *read_record(folder).files]
+    if unrecorded.is_report(folder / record.REPORT):
+        names.append(record.REPORT)
+    return [folder / name for name in names]
 
 
 def _read_ids(path: Path, encoding: str) -> list[str]:
