@@ -164,3 +164,11 @@ def gradients(model, loss):
     model.zero_grad()
     loss.backward()
     return {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
+
+
+def write_log(root, name, rows, titles=None):
+    """Rows are (user, item, time) or (user, item, time, behavior), in any order."""
+    folder = write_dataset(root, name, [("u", "i")], titles)
+    header = ("user_id:token", "item_id:token", "timestamp:float", "behavior:token")
+    lines = ["\t".join(map(str, row)) + "\n" for row in (header[: len(rows[0])], *rows)]
+    (folder / f"{name}.inter").write_text("".join(lines), "utf-8")
