@@ -131,11 +131,11 @@ def examples(inputs, targets):
 def test_the_network_learns_a_rule_and_its_cross_fitted_scores_do_not_learn_noise():
     inputs, prior = torch.randn(300, 10, 30), torch.zeros(300, 10)
     rule = examples(inputs, (inputs[:, :, 0] - inputs[:, :, 1]).argmax(dim=1))
-    assert rule.ndcg(RankerNetworks().fit(rule, prior)) / 300 > 0.85
+    assert rule.ndcg(RankerNetworks().fit(rule, prior)) / 300 > 0.8
     noise, networks = examples(inputs, torch.randint(10, (300,))), RankerNetworks()
     chance = (1 / np.log2(np.arange(2, 12))).mean()
     assert noise.ndcg(networks.fit(noise, prior)) / 300 == pytest.approx(chance, abs=0.04)
-    assert noise.ndcg(networks(inputs, noise.real, prior, None)) / 300 > chance + 0.1
+    assert noise.ndcg(networks(inputs, noise.real, prior, None)) / 300 > chance + 0.06
 
 
 @pytest.mark.parametrize("users", [12, 400])

@@ -71,7 +71,7 @@ def test_without_a_ranker_unknown_items_are_skipped_and_nothing_left_gets_popula
 def test_seen_items_are_out_beyond_the_window_or_may_come_back(gcb):
     found = gcb.recommend([[f"i{n}" for n in range(50)]], exclude_seen=True)
     assert set(found["item_id"]) == {f"i{n}" for n in range(50, 60)}
-    assert "i1" in gcb.recommend([["i1", "i2", "i1"]], exclude_seen=False)["item_id"].tolist()
+    assert "i1" in gcb.recommend([["i1", "i2", "i1"]], 60, exclude_seen=False)["item_id"].tolist()
 
 
 def test_only_purchases_count_as_seen(tdbsr):

@@ -9,7 +9,7 @@ from recbole_ext.data.histories import Histories, spans
 
 @dataclass(frozen=True)
 class Clock:
-    end: float = 0  # the time of the last training event
+    end: float = 0  # the time of the last training event, strays aside
     gap: float = 1  # the usual time from one of a user's events to the next
     origin: float | None = None  # where each user's times start, if they are only positions
 
@@ -20,7 +20,9 @@ class Clock:
         gaps = np.diff(times)[(np.diff(rows) == 0) & (np.diff(times) > 0)]
         gap = np.partition(gaps, len(gaps) // 2)[len(gaps) // 2].item() if len(gaps) else 1
         origin = times[0].item() if are_positions(events) else None
-        return cls(times.max().item(), gap, origin)
+        # One event with a wrong year must not make every request seem years old.
+        early, late = np.quantile(times, [0.9, 0.995])
+        return cls(times[times <= late + (late - early) / 2 + 1].max().item(), gap, origin)
 
     def invent_times(self, lengths: np.ndarray, at: np.ndarray) -> np.ndarray:
         """For histories that have none: at the usual pace, up to just before each one's `at`."""

@@ -1,5 +1,6 @@
 """The ranker's network: one for each fold of users, so that each can be scored on unseen ones."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -11,7 +12,8 @@ from recbole_ext.system.tensors import Fitted
 
 FOLDS = 3
 HIDDEN = 48
-EPOCHS, BATCH, MOST_STEPS, RATE, WEIGHT_DECAY = 6, 48, 500, 0.01, 0.1
+MOST_EPOCHS, MOST_STEPS, BATCH, RATE, WEIGHT_DECAY = 12, 512, 48, 0.01, 1.0
+_CHECKED = 2000
 
 
 @dataclass(frozen=True)
@@ -66,43 +68,66 @@ class RankerNetworks(Fitted):
 
     def forward(self, inputs: Tensor, real: Tensor, prior: Tensor, folds: Tensor | None) -> Tensor:
         """[rows, n, inputs], [rows, n], [rows, n], [rows] -> [rows, n]"""
-        flat = self._standardized(inputs[real])
-        scores = torch.stack([_scores(weights, flat, real, prior) for weights in self.weights])
-        return scores.mean(dim=0) if folds is None else scores[folds, torch.arange(len(folds))]
+        if folds is None:
+            flat = self._standardized(inputs[real])
+            return torch.stack([_scores(w, flat, real, prior) for w in self.weights]).mean(dim=0)
+        scores = torch.empty_like(prior)
+        for fold, weights in enumerate(self.weights):
+            own = folds == fold
+            flat = self._standardized(inputs[real & own[:, None]])
+            scores[own] = _scores(weights, flat, real[own], prior[own])
+        return scores
 
     def fit(self, examples: Examples, prior: Tensor) -> Tensor:
-        """Returns each example's scores from the network that did not see it."""
-        some = torch.randperm(len(examples))[:2000]
+        """Returns each example's scores from the network that did not see it.
+
+        All train for one number of steps, which doubles while that helps on the unseen folds.
+        """
+        some = torch.randperm(len(examples))[:_CHECKED]
         sample = examples.inputs[some][examples.real[some]].float()
         self.low, self.high = sample.aminmax(dim=0)
         self.mean, self.scale = sample.mean(dim=0), 1 / sample.std(dim=0).clamp(min=0.05)
+        del sample
         rows = [(examples.folds != fold).nonzero()[:, 0] for fold in range(FOLDS)]
-        self.weights = torch.stack([self._train(examples, prior, own) for own in rows])
+        # A fold may hold every example, and then has none to be fitted on but its own.
+        trainings = [self._train(examples, prior, own if len(own) else some) for own in rows]
+        best, least = self.weights, torch.inf
+        for snapshots in zip(*trainings, strict=True):
+            self.weights = torch.stack(snapshots)
+            log_probs = self._cross_fitted(examples, prior, some).log_softmax(dim=1)
+            if (loss := -float((log_probs * examples.hits[some]).sum())) >= least:
+                break
+            best, least = self.weights, loss
+        self.weights = best
+        return self._cross_fitted(examples, prior, torch.arange(len(examples)))
+
+    def _cross_fitted(self, examples: Examples, prior: Tensor, rows: Tensor) -> Tensor:
+        parts = rows.split(128)
         return torch.cat(
-            [
-                self(examples.inputs[part], examples.real[part], prior[part], examples.folds[part])
-                for part in torch.arange(len(examples)).split(256)
-            ]
+            [self(examples.inputs[p], examples.real[p], prior[p], examples.folds[p]) for p in parts]
         )
 
-    @torch.enable_grad()
-    def _train(self, examples: Examples, prior: Tensor, rows: Tensor) -> Tensor:
-        """A softmax over each query's candidates, from a start that equals the prior."""
+    def _train(self, examples: Examples, prior: Tensor, rows: Tensor) -> Iterator[Tensor]:
+        """A softmax over each query's candidates, from a start that equals the prior.
+
+        Yields a running mean of the weights, after 16 steps and each time that they double.
+        """
         weights = _initial_weights(len(self.mean)).requires_grad_()
-        optimizer = torch.optim.AdamW([weights], RATE, weight_decay=WEIGHT_DECAY)
-        steps = min(MOST_STEPS, -(-EPOCHS * len(rows) // BATCH))
+        optimizer = torch.optim.AdamW([weights], RATE, weight_decay=WEIGHT_DECAY, fused=True)
+        mean = weights.detach().clone()
         # Drawing queries by their weight spends no step on those that hardly count.
         chances = examples.hits[rows].sum(dim=1)
-        for step in range(steps):
+        for step in range(1, min(MOST_STEPS, max(16, MOST_EPOCHS * len(rows) // BATCH)) + 1):
             batch = rows[torch.multinomial(chances, BATCH, replacement=True)]
             real, hits = examples.real[batch], F.normalize(examples.hits[batch], p=1)
             flat = self._standardized(examples.inputs[batch][real])
-            loss = -(_scores(weights, flat, real, prior[batch]).log_softmax(dim=1) * hits).sum()
-            optimizer.param_groups[0]["lr"] = RATE * min((step + 1) / 10, 1 - step / steps)
-            optimizer.zero_grad()
-            loss.backward()
+            with torch.enable_grad():
+                log_probs = _scores(weights, flat, real, prior[batch]).log_softmax(dim=1)
+                (weights.grad,) = torch.autograd.grad(-(log_probs * hits).sum(), weights)
             optimizer.step()
-        return weights.detach()
+            mean.lerp_(weights.detach(), 4 / (step + 3))
+            if step >= 16 and step.bit_count() == 1:
+                yield mean.clone()
 
     def _standardized(self, inputs: Tensor) -> Tensor:
         return inputs.float().clamp_(self.low, self.high).sub_(self.mean).mul_(self.scale)

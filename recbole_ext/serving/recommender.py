@@ -15,7 +15,7 @@ from torch import Tensor
 from recbole_ext import limits
 from recbole_ext.data.requests import Request, read_ids, read_item_table
 from recbole_ext.errors import InputError
-from recbole_ext.runs import saved_model
+from recbole_ext.runs.output_folder import save_model
 from recbole_ext.runs.saved_model import SavedModel
 from recbole_ext.serving.new_items import with_items
 from recbole_ext.serving.requests import Requested, number_request
@@ -143,12 +143,7 @@ class Recommender:
 
     def save(self, model_dir: str | Path, overwrite: bool = False) -> None:
         """Write a folder that `load` opens."""
-        folder = Path(model_dir).expanduser()
-        if (folder / saved_model.FILE).exists() and not overwrite:
-            raise InputError(
-                f"{folder} holds a model; choose another folder, or pass overwrite=True"
-            )
-        self._saved.save(folder)
+        save_model(self._saved, Path(model_dir).expanduser(), overwrite)
 
 
 def _parts(request: Requested, topk: int) -> Iterator[tuple[Requested, np.ndarray, np.ndarray]]:

@@ -7,6 +7,7 @@ import shutil
 import urllib.request
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
@@ -56,7 +57,8 @@ def data_digest(settings: Settings) -> str:
     paths = [path for path in sorted(find_dataset(settings).iterdir()) if path.suffix in _SUFFIXES]
     digest = hashlib.sha256()
     for path in filter(None, [*paths, settings.item_vector_file]):
-        with open(path, "rb") as file:
+        # If the run needs a file that cannot be opened, its reader will say so.
+        with suppress(OSError), open(path, "rb") as file:
             while block := file.read(1 << 20):
                 digest.update(block)
     return digest.hexdigest()[:16]
