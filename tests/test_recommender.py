@@ -158,10 +158,18 @@ def test_added_items_are_read_recommended_and_saved_and_no_id_moves(gcb):
     assert found["item_id"][12:17].str.fullmatch(r"i2\d|new").all()
 
 
+def test_add_items_skips_the_items_that_it_knows(trained):
+    recommender = Recommender.load(trained("GCB").output_dir)
+    known = recommender.items
+    table = pd.DataFrame({"item_id": ["i1", "a", "i1"], "title": [None, "group1", "group5"]})
+    for _ in range(2):
+        recommender.add_items(table)
+        assert recommender.items == [*known, "a"]
+
+
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({"item_id": ["a", "i1"], "title": ["group1"] * 2}, "i1 is already"),
         ({"item_id": ["a", "a"], "title": ["group1"] * 2}, "lists item a twice"),
         ({"item_id": ["a"], "title": [None]}, "nothing known about item a"),
         ({"item_id": ["a"], "name": ["group1"]}, "no column title"),
