@@ -17,12 +17,30 @@ SELECTED = "selected"  # an optional event column: only the events that it marks
 BEHAVIORS = "event_behaviors"  # [rows, window]
 FUTURE = "future_items"  # the next k items, 0 where there is none: [rows, k] or [rows, window, k]
 FUTURE_BEHAVIOR = "future_behaviors"  # [rows, k]
+GAPS = "time_gaps"  # by date only, as `gap_buckets` gives them: [rows, window + 1]
+GAP_BUCKETS = 80
+
+
+def gap_buckets(gaps: np.ndarray) -> np.ndarray:
+    """0 for no time at all, and one bucket for each power of two, so that no unit is assumed."""
+    exponents = np.frexp(gaps.astype(np.float64))[1]
+    return np.where(gaps > 0, (exponents + 16).clip(1, GAP_BUCKETS - 1), 0)
+
+
+def _gaps(histories: Histories, window: int) -> np.ndarray:
+    """The time before each event, and after the last one the time until the history's `at`."""
+    times = histories.padded(histories.times, window + 1)
+    at = histories.last_values("times") if histories.at is None else histories.at
+    times[np.arange(len(times)), histories.lengths] = at
+    return gap_buckets(np.diff(times, axis=1, prepend=times[:, :1]))
 
 
 def interaction_of(histories: Histories, settings: Settings, **fields: np.ndarray) -> Interaction:
     """The histories' last events in RecBole's layout, padded on the right to the full window."""
     window = settings.MAX_ITEM_LIST_LENGTH
     recent = histories.last(window)
+    if settings.split == "date":  # Under any other split, the time of a target is held out.
+        fields[GAPS] = _gaps(recent, window)
     fields |= {
         settings.USER_ID_FIELD: recent.users,
         settings.ITEM_ID_FIELD + settings.LIST_SUFFIX: recent.padded(recent.items, window),
@@ -124,9 +142,8 @@ class PrefixBatches(Batches):
             FUTURE: train.items[future] * (future >= 0),
             FUTURE_BEHAVIOR: train.behaviors[future] * (future >= 0),
         }
-        return interaction_of(
-            train[self._owners[positions]].until(positions), self.settings, **fields
-        )
+        before = replace(train[self._owners[positions]].until(positions), at=train.times[positions])
+        return interaction_of(before, self.settings, **fields)
 
 
 class WindowBatches(Batches):
@@ -147,6 +164,7 @@ class WindowBatches(Batches):
         owners, back = spans(np.zeros_like(counts), counts)
         ends = train.starts[owners] + inputs[owners] - back * stride
         windows = train[owners].until(ends).last(window)
+        windows = replace(windows, at=train.times[ends.clip(max=len(train.times) - 1)])
         # The earliest window answers for all its positions, a later one for its last `stride`.
         scored_from = np.where(back == counts[owners] - 1, windows.starts, ends - stride)
         before = np.concatenate([[0], np.cumsum(self._is_example), [0]])

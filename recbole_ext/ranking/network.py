@@ -12,7 +12,8 @@ from recbole_ext.system.tensors import Fitted
 
 FOLDS = 3
 HIDDEN = 48
-MOST_EPOCHS, MOST_STEPS, BATCH, RATE, WEIGHT_DECAY = 12, 512, 48, 0.01, 1.0
+MOST_EPOCHS, MOST_STEPS, BATCH, RATE = 12, 512, 48, 0.01
+WEIGHT_DECAY = 1200  # divided by the number of users: a few hundred are easy to learn by heart
 _CHECKED = 2000
 
 
@@ -22,16 +23,20 @@ class Examples:
     shares: Tensor  # [queries, candidates, lists]
     real: Tensor  # [queries, candidates], false for padding
     hits: Tensor  # [queries, candidates], each target's weight
-    folds: Tensor  # [queries]
+    users: Tensor  # [queries]
+
+    @property
+    def folds(self) -> Tensor:
+        return self.users % FOLDS
 
     def __len__(self) -> int:
-        return len(self.folds)
+        return len(self.users)
 
     @classmethod
     def joined(cls, parts: "list[Examples]") -> "Examples":
         """Empties `parts` as it goes, so that memory does not double."""
         total, width = sum(map(len, parts)), max(part.hits.shape[1] for part in parts)
-        columns = {"folds": torch.cat([part.folds for part in parts])}
+        columns = {"users": torch.cat([part.users for part in parts])}
         for field in fields(cls)[:-1]:
             first = getattr(parts[0], field.name)
             shape = (total, width, *first.shape[2:])
@@ -113,7 +118,8 @@ class RankerNetworks(Fitted):
         Yields a running mean of the weights, after 16 steps and each time that they double.
         """
         weights = _initial_weights(len(self.mean)).requires_grad_()
-        optimizer = torch.optim.AdamW([weights], RATE, weight_decay=WEIGHT_DECAY, fused=True)
+        decay = min(4, WEIGHT_DECAY / len(examples.users.unique()))
+        optimizer = torch.optim.AdamW([weights], RATE, weight_decay=decay, fused=True)
         mean = weights.detach().clone()
         # Drawing queries by their weight spends no step on those that hardly count.
         chances = examples.hits[rows].sum(dim=1)

@@ -99,6 +99,6 @@ def _examples(candidates: Candidates, queries: Queries, weights: np.ndarray) -> 
         hits /= torch.from_numpy(baskets.lengths)[:, None]
     hits *= (items > 0) * torch.from_numpy(weights).float()[:, None]
     kept = hits.any(dim=1)
-    folds = torch.from_numpy(candidates.users % FOLDS)
+    users = torch.from_numpy(candidates.users)
     inputs, shares = _inputs(candidates)[kept].half(), _list_shares(candidates)[kept].bfloat16()
-    return Examples(inputs, shares, items[kept] > 0, hits[kept], folds[kept])
+    return Examples(inputs, shares, items[kept] > 0, hits[kept], users[kept])

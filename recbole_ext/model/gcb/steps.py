@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_ext.data.batches import FUTURE, Batches, WindowBatches
+from recbole_ext.data.batches import FUTURE, GAPS, Batches, WindowBatches
 from recbole_ext.data.catalogue import Catalogue
 from recbole_ext.data.histories import Histories
 from recbole_ext.items.trie import Children
@@ -24,6 +24,7 @@ from recbole_ext.model.layers.negatives import draw_candidates
 from recbole_ext.model.layers.packing import Packing, pack
 from recbole_ext.model.layers.softmax import Bonus, softmax_loss
 from recbole_ext.model.layers.steps import StepShift
+from recbole_ext.model.layers.time_gaps import TimeGaps
 from recbole_ext.model.lists import ItemFilter, RankedLists, best_of_normalized, top_items
 
 
@@ -42,6 +43,18 @@ class StepGCB(GCB):
         self.decoder = CodeDecoder(settings) if settings.use_codes else None
         self.repeats = nn.Linear(settings.hidden_size, DISTANCES)
         nn.init.zeros_(self.repeats.weight)
+        timed = settings.time_gaps and settings.split == "date"
+        self.time_gaps = TimeGaps(settings.hidden_size) if timed else None
+
+    def prepare(self, catalogue: Catalogue, train: Histories) -> None:
+        super().prepare(catalogue, train)
+        if self.time_gaps:
+            self.time_gaps.prepare(train)
+
+    def inherit(self, earlier: GCB, catalogue: Catalogue, train: Histories) -> None:
+        super().inherit(earlier, catalogue, train)
+        if self.time_gaps:
+            self.time_gaps.prepare(train)
 
     def batches(self, train: Histories) -> Batches:
         return WindowBatches(train, self.settings, self.steps)
@@ -59,8 +72,9 @@ class StepGCB(GCB):
         candidates = draw_candidates(needed, self.tokenizer.shares, self.settings.negatives)
         table, history = self.embed_items(candidates.items), candidates.places(history)
 
-        states = self.encoder(look_up(table, history), packing)
-        states = self.ahead(states.index_select(0, slots), steps)
+        states = self.ahead(
+            self._encode(look_up(table, history), interaction, packing, slots), steps
+        )
         seen = _latest_first(history, packing, slots)
         bonus = Bonus(seen, self._repeat_bonus(states, seen) + candidates.certain(seen))
         loss = softmax_loss(
@@ -125,12 +139,26 @@ class StepGCB(GCB):
             scores = scores + ((items[:, :, None] == seen[:, None]) * bonus[:, None]).sum(dim=2)
             yield best_of_normalized(scores, items, topk)
 
+    def _encode(
+        self, inputs: Tensor, interaction: Interaction, packing: Packing, slots: Tensor
+    ) -> Tensor:
+        """The state after the event in each of these slots. [bins, width, d] -> [slots, d]"""
+        if self.time_gaps:
+            inputs = inputs + self.time_gaps.before(packing.take(interaction[GAPS]))
+        states: Tensor = self.encoder(inputs, packing).index_select(0, slots)
+        if self.time_gaps:
+            waits = packing.take(interaction[GAPS][:, 1:]).flatten()[slots]
+            states = states + self.time_gaps.until_target(waits)
+        return states
+
     def _step_states(self, interaction: Interaction) -> Iterator[tuple[Tensor, Tensor]]:
         history, lengths = self._history(interaction)
         packing = pack(lengths)
         history = packing.take(history)
         items, index = history.unique(return_inverse=True)
-        states = self.encoder(look_up(self.embed_items(items), index), packing)[packing.last]
+        states = self._encode(
+            look_up(self.embed_items(items), index), interaction, packing, packing.last
+        )
         seen = _latest_first(history, packing, packing.last)
         for step in range(self.steps):
             yield self.ahead(states, torch.full_like(lengths, step)), seen
