@@ -12,7 +12,7 @@ from recbole_ext.system.tensors import Fitted
 
 FOLDS = 3
 HIDDEN = 48
-MOST_EPOCHS, MOST_STEPS, BATCH, RATE = 12, 512, 48, 0.01
+MOST_EPOCHS, MOST_STEPS, BATCH, RATE = 8, 512, 48, 0.01
 WEIGHT_DECAY = 1200  # divided by the number of users: a few hundred are easy to learn by heart
 _CHECKED = 2000
 
@@ -123,7 +123,7 @@ class RankerNetworks(Fitted):
         mean = weights.detach().clone()
         # Drawing queries by their weight spends no step on those that hardly count.
         chances = examples.hits[rows].sum(dim=1)
-        for step in range(1, min(MOST_STEPS, max(16, MOST_EPOCHS * len(rows) // BATCH)) + 1):
+        for step in range(1, min(MOST_STEPS, max(16, MOST_EPOCHS * len(examples) // BATCH)) + 1):
             batch = rows[torch.multinomial(chances, BATCH, replacement=True)]
             real, hits = examples.real[batch], F.normalize(examples.hits[batch], p=1)
             flat = self._standardized(examples.inputs[batch][real])
