@@ -6,6 +6,7 @@ FIELD_BYTES = 1 << 20
 HISTORY_EVENTS = 1_000_000
 BEHAVIOR_NAMES = 1000  # in a log that is converted
 COUNTED_EVENTS = 10_000  # Of a longer history, the rules and the ranker count only the latest.
+FEATURE_VALUES = 1 << 27  # in one padded column of sequences, for a model that reads features
 WINDOW = 1024
 STEPS = 32
 BEAMS = 10_000

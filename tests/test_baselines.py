@@ -22,6 +22,8 @@ def test_each_of_recboles_models_runs_or_is_refused_with_the_reason(name, data_p
     }
     if name.endswith("CPR"):  # These come with RecBole 1.2.1, and expect 100 items or more.
         settings["reranker_CAN_NUM"] = 10
+    if name in ("FDSA", "GRU4RecF", "SASRecF"):
+        settings["selected_features"] = ["title"]
     if name in REFUSED:
         with pytest.raises(InputError, match=f"it needs {REFUSED[name]}"):
             run(name, "shop", config_dict=settings)

@@ -72,10 +72,9 @@ def test_the_process_arguments_are_not_read(monkeypatch):
         ({"topk": "5"}, "topk lacks 10"),
         ({"user_inter_num_interval": "5"}, "expected an interval"),
         ({"preset": "fast"}, "no preset 'fast'"),
-        ({"gpu_id": 99}, "needs GPU 99"),
-        ({"log_wandb": "true"}, "would have no effect"),
-        ({"metrics": "MRR"}, "would have no effect"),
-        ({"eval_args": {"mode": "uni100"}}, "would have no effect"),
+        ({"metrics": "MMR"}, "expected some of recall"),
+        ({"eval_args": {"mode": "uni"}}, "expected full, or uniN"),
+        ({"eval_args": {"split": {"RS": [0, 1, 1]}}}, "needs a share for training"),
     ],
 )
 def test_mistakes_are_named(settings, message):

@@ -1,11 +1,12 @@
 """What a model knows beside its training events: who and what exists."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
 
+from recbole_ext.data.features import Features
 from recbole_ext.data.vocabulary import Vocabulary
 from recbole_ext.errors import InputError
 
@@ -18,6 +19,7 @@ class Catalogue:
     target_name: str | None  # the target behavior
     dated: bool = False  # whether the events' times are real moments
     read_item_text: Callable[[], pd.DataFrame] = pd.DataFrame  # text columns, by item id
+    features: Features = field(default_factory=Features, compare=False)  # for RecBole's models
 
     @property
     def n_items(self) -> int:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from recbole_ext.data.atomic import AtomicFile, Rows
 from recbole_ext.data.events import Events, open_atomic
-from recbole_ext.data.values import Strings, as_numpy, parse_numbers
+from recbole_ext.data.feature_files import numbers_or_nan
+from recbole_ext.data.values import as_numpy
 from recbole_ext.errors import InputError
 from recbole_ext.settings.common import Settings
 from recbole_ext.settings.intervals import within
@@ -98,9 +98,11 @@ def _value_filters(
     unused = set(settings.val_interval or {}) - set(file.types)
     yield "val_interval", _passing(file, rows, settings)
     listed_only = settings.filter_inter_by_user_or_item
+    # In RecBole, a user or item that fails `val_interval` takes its events along only by that key.
+    keeps_events = not listed_only and "inter" in (settings.load_col or {})
     for suffix, column in (("user", events.users), ("item", events.items)):
         path: Path = file.path.with_suffix(f".{suffix}")
-        if not path.is_file() or not (listed_only or unused):
+        if not (path.is_file() and settings.loads_file(suffix) and (listed_only or unused)):
             continue
         side, setting = open_atomic(path, settings), f"{suffix.upper()}_ID_FIELD"
         if listed_only or unused & set(side.types):
@@ -108,9 +110,12 @@ def _value_filters(
             table = side.read([key, *value_columns(side, settings)])
             ids = as_numpy(table.ids(key))[_passing(side, table, settings)]
             unused -= set(side.types)
-            yield f"filtering by {path.name}", column.among(ids)
+            if not keeps_events:
+                yield f"filtering by {path.name}", column.among(ids)
     if unused:
-        raise InputError(f"val_interval names {min(unused)}, a column that no file has")
+        raise InputError(
+            f"val_interval names {min(unused)}, a column that no file has, or that is not loaded"
+        )
 
 
 def _passing(file: AtomicFile, rows: Rows, settings: Settings) -> np.ndarray:
@@ -119,15 +124,10 @@ def _passing(file: AtomicFile, rows: Rows, settings: Settings) -> np.ndarray:
         rule = (settings.val_interval or {})[name]
         if file.types[name] == "float":
             interval = convert(f"val_interval's {name}", rule, Interval)
-            passed &= within(rows.parse(name, _numbers_or_nan), interval)
+            passed &= within(rows.parse(name, numbers_or_nan), interval)
         else:
             passed &= np.isin(as_numpy(rows.table[name]), split_list(rule))
     return passed
-
-
-def _numbers_or_nan(column: Strings) -> np.ndarray:
-    empty = pc.equal(column, "")
-    return np.where(as_numpy(empty), np.nan, parse_numbers(pc.if_else(empty, "0", column)))
 
 
 def _core(events: Events, kept: np.ndarray, settings: Settings) -> np.ndarray:

@@ -1,106 +1,156 @@
 """From a model, a dataset and the user's values to one run's settings."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from recbole_ext.errors import InputError, did_you_mean
 from recbole_ext.model.base import MultiStepRecommender
 from recbole_ext.model.registry import MODELS
-from recbole_ext.recbole.settings import OPTION_TYPES, BaselineSettings
-from recbole_ext.recbole.views import model_defaults, recbole_defaults
+from recbole_ext.recbole import keys, translation
+from recbole_ext.recbole.settings import OPTION_TYPES, BaselineSettings, is_users_own
+from recbole_ext.recbole.views import model_defaults
 from recbole_ext.settings.common import Settings
 from recbole_ext.settings.layers import dataset_layer, preset_layer
+from recbole_ext.settings.remarks import Remarks
 from recbole_ext.settings.types import convert, like_default
 
-# RecBole keys that are fixed here, with what they are fixed to. Stating that value is harmless.
-_PROTOCOL = {
-    "eval_args": {
-        "split": {"LS": "valid_and_test"},
-        "group_by": "user",
-        "order": "TO",
-        "mode": {"valid": "full", "test": "full"},
-    },
-    "metrics": ["Hit", "Recall", "NDCG"],
-    "train_neg_sample_args": None,
-}
+# Defaults that change no figure, or that differ from RecBole's only in how they are written.
+_UNREMARKABLE = ("gpu_id", "data_path", "state", "eval_batch_size", "train_neg_sample_args")
 
 
 def resolve_settings(
-    model: str | type, dataset: str, given: Mapping[str, Any], complete: bool = False
+    model: str | type,
+    dataset: str,
+    given: Mapping[str, Any],
+    complete: bool = False,
+    from_files: Collection[str] = (),
 ) -> Settings:
     """Later layers win: the model's defaults, the dataset's YAML, the preset, and `given`.
 
-    Stored settings are `complete`, so that no YAML which has changed since can alter them.
+    Stored settings are `complete`, so that no YAML which has changed since can alter them. A key
+    that this model lacks is an error, unless it is RecBole's or `from_files` and no near miss.
     """
+    if isinstance(model, type):
+        model = vars(model).get("core_name", model)
     name = getattr(model, "__name__", str(model))
     given = {**given, "model": name, "dataset": dataset}
+    typed = frozenset(() if complete else given.keys() - set(from_files))
     layer = {} if complete else dataset_layer(str(dataset), given.get("data_path", "dataset"))
     preset = None if complete else given.get("preset")
+    if not complete:
+        given = _translated(given, layer)
     is_ours = isinstance(model, type) and issubclass(model, MultiStepRecommender)
     if not is_ours and (not isinstance(model, str) or model not in MODELS):
-        return _recbole_settings(model, layer, preset, given)
+        return _recbole_settings(model, layer, preset, given, typed)
     values = layer | preset_layer(preset, name, [name]) | given
     cls: Any = model if is_ours else MODELS[name](values)
-    values = _without_restated(values, cls.settings_class.names())
-    return cls.settings_class.of(values | {"model_class": cls})
+    declared = cls.settings_class.names()
+    ignored = _ignored(values, declared, typed)
+    values = {key: value for key, value in values.items() if key in declared}
+    settings = cls.settings_class.of(values | {"model_class": cls})
+    return _with_remarks(settings, given, ignored, typed, {})
 
 
 def vary(settings: Settings, **changes: Any) -> Settings:
     """As `settings.replace`, also for a RecBole model's own keys and a change of class."""
     model = given_class(settings) or settings.model
-    return resolve_settings(model, settings.dataset, settings.values() | changes, complete=True)
+    varied = resolve_settings(model, settings.dataset, settings.values() | changes, complete=True)
+    if unknown := changes.keys() - varied.values().keys():
+        hint = did_you_mean(min(unknown), varied.values())
+        raise InputError(f"{settings.model} has no setting {min(unknown)}{hint}")
+    return varied
 
 
 def given_class(settings: Settings) -> type | None:
     """The model's class, if it is the user's own and so cannot be found by its name."""
     cls = getattr(settings, "recbole_class", settings.model_class)
-    return None if cls.__module__.partition(".")[0] in ("recbole", "recbole_ext") else cls
+    return cls if is_users_own(cls) else None
+
+
+def _translated(given: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
+    """Doing this to a run's own settings changes nothing, since they leave nothing to imply."""
+    split, refused = translation.from_eval_args(given)
+    if refused := [*refused, *keys.unsupported(given)]:
+        raise InputError(f"not supported: {'; '.join(refused)}. See docs/recbole-keys.md")
+    implied = translation.from_load_col(given, layer) | (split if "eval_args" in given else {})
+    device = {} if given.get("gpu_id") is None else translation.from_gpu_id(given["gpu_id"])
+    unset = [key for key in ("RATING_FIELD", "encoding", "metrics") if given.get(key) is None]
+    dropped = {*keys.TRANSLATED, *keys.NOT_SUPPORTED, *unset}
+    return implied | {key: given[key] for key in given if key not in dropped} | device
 
 
 def _recbole_settings(
-    model: str | type, layer: dict[str, Any], preset: str | None, given: dict[str, Any]
+    model: str | type,
+    layer: dict[str, Any],
+    preset: str | None,
+    given: dict[str, Any],
+    typed: frozenset[str],
 ) -> Settings:
     # Importing all of RecBole's models takes a second, which a run of ours need not pay.
-    from recbole_ext.recbole.registry import find_recbole_class, is_users_own, runner_of
+    from recbole_ext.recbole.registry import find_recbole_class, runner_of
 
     cls, name = find_recbole_class(model), given["model"]
     defaults, families = model_defaults(cls), [base.__name__ for base in cls.__mro__]
+    values = defaults | layer
+    values |= preset_layer(preset, name, families) | given
     declared = [*BaselineSettings.names(), *defaults]
-    values = defaults | layer | preset_layer(preset, name, families) | given
-    values = _without_restated(values, declared)
-    options = {}
+    if is_users_own(cls):  # Only once it is built is it known what such a class reads.
+        declared += [key for key in values if key in keys.OF_MODELS or not keys.is_general(key)]
+    ignored = _ignored(values, declared, typed)
+    values, options = {key: value for key, value in values.items() if key in declared}, {}
     for key in [key for key in values if key not in BaselineSettings.names()]:
-        if key not in defaults and not is_users_own(cls):
-            raise InputError(f"{name} has no setting {key}{did_you_mean(key, declared)}")
         value = values.pop(key)
         if key in OPTION_TYPES:
             options[key] = convert(key, value, OPTION_TYPES[key])
         else:
             options[key] = like_default(key, value, defaults.get(key))
     runner = runner_of(cls, options.get("loss_type"))
-    return BaselineSettings.of(
+    settings = BaselineSettings.of(
         values | {"model_class": runner, "recbole_class": cls, "options": options}
     )
+    return _with_remarks(settings, given, ignored, typed, model_defaults(cls, ours=False))
 
 
-def _without_restated(values: dict[str, Any], declared: list[str]) -> dict[str, Any]:
-    """Drop RecBole's keys that state what is done here anyway, and refuse its others."""
-    fixed = {k: v for k, v in (recbole_defaults() | _PROTOCOL).items() if k not in declared}
-    for key in values.keys() & fixed.keys():
-        if not _restates(like_default(key, values[key], None), fixed[key]):
-            raise InputError(
-                f"{key} is a RecBole setting that would have no effect here, where it is "
-                f"always {fixed[key]}; remove it"
-            )
-    return {key: value for key, value in values.items() if key not in fixed}
+def _ignored(values: dict[str, Any], declared: list[str], typed: frozenset[str]) -> list[str]:
+    """The keys that change nothing for this model. A mistake among them is an error."""
+    ignored, mistakes = [], []
+    for key in [key for key in values if key not in declared]:
+        if key in keys.RETIRED:
+            ignored.append(f"{key} (RecBole now reads {keys.RETIRED[key]})")
+        elif keys.is_general(key):
+            ignored += [] if values[key] is None else [key]
+        elif key in typed:
+            mistakes.append(key + did_you_mean(key, declared))
+        elif meant := keys.near_miss(key, declared):
+            mistakes.append(f"{key}; did you mean {meant}?")
+        else:
+            ignored.append(key)
+    if mistakes:
+        raise InputError(f"{values['model']} has no setting {' Nor '.join(mistakes)}")
+    return ignored
 
 
-def _restates(value: Any, fixed: Any) -> bool:
-    """Whether `value` asks for nothing but `fixed`, or a part of it."""
-    if isinstance(fixed, dict) and isinstance(value, dict):
-        return all(key in fixed and _restates(inner, fixed[key]) for key, inner in value.items())
-    if isinstance(fixed, dict):
-        return all(value == inner for inner in fixed.values())
-    if isinstance(fixed, list) and isinstance(value, list):
-        return {str(v).lower() for v in value} <= {str(v).lower() for v in fixed}
-    return bool(value == fixed)
+def _with_remarks(
+    settings: Settings,
+    given: dict[str, Any],
+    ignored: list[str],
+    typed: frozenset[str],
+    stock_defaults: dict[str, Any],
+) -> Settings:
+    """Name each default in force that is not RecBole's."""
+    everyone = {"user_inter_num_interval": None, "item_inter_num_interval": None}
+    protocol = {"split": "leave_k_out", "warmup_steps": 0, "decay_share": 0, "valid_users": "all"}
+    protocol |= {"train_short_users": True, "test_short_users": True}
+    theirs = keys.recbole_defaults() | stock_defaults | everyone | protocol
+    different = [
+        f"{key}={'auto' if value is None else value} ({theirs[key]})"
+        for key, value in settings.values().items()
+        if key not in (*given, *_UNREMARKABLE, "load_col", "metrics")
+        and value != theirs.get(key, value)
+    ]
+    different += ["ranker=True (it has none)"] if settings.ranker and "ranker" not in given else []
+    notes = [f"defaults that are not RecBole's, with its own: {', '.join(different)}"]
+    if "gpu_id" in given:
+        notes.append(f"gpu_id names a device only where torch sees one; using {settings.device}")
+    remarks = Remarks(tuple(ignored), tuple(notes[not different :]), typed)
+    return settings.model_copy(update={"remarks": remarks})

@@ -11,6 +11,7 @@ from recbole_ext.errors import InputError, did_you_mean
 from recbole_ext.model.registry import MODELS
 from recbole_ext.recbole.baseline import Baseline
 from recbole_ext.recbole.packed import FastBERT4Rec, OnePassSASRec
+from recbole_ext.recbole.settings import is_users_own
 
 # Importing RecBole's SINE turns autograd's anomaly detection on for the whole process, which
 # makes every model train three times slower. Leaving this block puts it back as it was.
@@ -21,8 +22,8 @@ with torch.autograd.set_detect_anomaly(torch.is_anomaly_enabled()), warnings.cat
     from recbole_ext.recbole.repeatnet import LeanRepeatNet
 
 REFUSED = {
-    **dict.fromkeys(("DIEN", "DIN"), "user and item features, and scores one item at a time"),
-    **dict.fromkeys(("FDSA", "GRU4RecF", "S3Rec", "SASRecF"), "item features"),
+    **dict.fromkeys(("DIEN", "DIN"), "labelled negative rows, and scores one item at a time"),
+    "S3Rec": "a stage of pre-training, which it saves as a pickle",
     **dict.fromkeys(("GRU4RecKG", "KSR"), "a knowledge graph"),
     "FEARec": "a stored copy of every training prefix",
 }
@@ -42,10 +43,6 @@ def recbole_models() -> dict[str, type]:
     return models
 
 
-def is_users_own(model_class: type) -> bool:
-    return model_class.__module__.partition(".")[0] not in ("recbole", "recbole_ext")
-
-
 def find_recbole_class(model: str | type) -> type:
     if not isinstance(model, type):
         known = recbole_models()
@@ -56,9 +53,7 @@ def find_recbole_class(model: str | type) -> type:
     if not issubclass(model, SequentialRecommender):
         raise InputError(f"{model.__name__} is not a RecBole SequentialRecommender")
     if not is_users_own(model) and (needs := REFUSED.get(model.__name__)):
-        raise InputError(
-            f"{model.__name__} cannot run here: beside item sequences, it needs {needs}"
-        )
+        raise InputError(f"{model.__name__} is not supported: it needs {needs}")
     return model
 
 

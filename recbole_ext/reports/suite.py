@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from recbole_ext.errors import InputError
+from recbole_ext.recbole.config import given_class
+from recbole_ext.recbole.keys import is_general
+from recbole_ext.recbole.model_file import imported
 from recbole_ext.runs.folder import INCIDENTAL
 from recbole_ext.runs.pipeline import given_values, make_settings
 from recbole_ext.settings.common import Settings
@@ -33,7 +36,7 @@ class Row:
                 f"a row has a model, and may have a name, tuning and settings; not {entry}"
             )
         model, preset = entry["model"], ""
-        if isinstance(model, str):
+        if isinstance(model := imported(model), str):
             model, _, preset = model.partition(":")
         name = getattr(model, "__name__", model) + (f" ({preset})" if preset else "")
         settings = ({"preset": preset} if preset else {}) | settings
@@ -82,15 +85,17 @@ def plan(
         "target_len": shared.pop("target_len", 1),
         "seed": shared.pop("seed", 2020),
     }
-    keys = {
-        row.name: set(make_settings(row.model, "any", None, row.settings).values()) for row in rows
-    }
-    # A key that no model has goes to them all, to be refused there, or read by a user's own class.
+    plain = {row.name: make_settings(row.model, "any", None, row.settings) for row in rows}
+    keys = {name: set(settings.values()) for name, settings in plain.items()}
+    # A key that no model has is for the user's own classes; or else for all, to be judged there.
     strange = shared.keys() - set().union(*keys.values())
+    own = [name for name, settings in plain.items() if given_class(settings)]
+    for name in keys:
+        keys[name] |= strange if name in own or not own else set(filter(is_general, strange))
     jobs = []
     for dataset, k, seed in product(*(dict.fromkeys(_listed(values)) for values in axes.values())):
         for row in rows:
-            given = {key: shared[key] for key in shared if key in keys[row.name] | strange}
+            given = {key: shared[key] for key in shared if key in keys[row.name]}
             row_as_run = replace(row, settings=given | row.settings)
             # The figures do not depend on the model that is saved, so none is trained for use.
             settings = {"refit": False, "target_len": k, "seed": seed} | row_as_run.settings

@@ -17,6 +17,8 @@ from recbole_ext.runs.exports import TARGETS
 from recbole_ext.runs.result import Result
 from recbole_ext.settings.common import Settings
 
+_MEANS = "^(?!step|chain_|shr@|sndcg@)"
+
 
 @dataclass(frozen=True)
 class Finished:
@@ -28,6 +30,8 @@ class Finished:
 def summarize(runs: list[Finished]) -> pd.DataFrame:
     """A row for each dataset, k, model and ranking, with each test metric's mean over the seeds."""
     cutoff = int(runs[0].settings.valid_metric.partition("@")[2])
+    if len(modes := {run.result.test_mode for run in runs}) > 1:
+        raise InputError(f"figures under the modes {', '.join(sorted(modes))} do not compare")
     blocks: dict[tuple[str, int], list[Finished]] = defaultdict(list)
     for run in runs:
         blocks[run.result.dataset, run.result.target_len].append(run)
@@ -81,6 +85,8 @@ def _describe(seeds: list[Finished], ranking: str) -> dict[str, Any]:
         "model": first.row.name,
         "ranking": ranking,
         "split": first.result.split,
+        "mode": first.result.test_mode,
+        "valid_mode": first.result.valid_mode,
         "ranker": first.result.ranker,
         "seeds": len(seeds),
         "users": first.result.users,
@@ -98,8 +104,8 @@ def _describe(seeds: list[Finished], ranking: str) -> dict[str, Any]:
 
 def _metrics(seeds: list[Finished], ranking: str) -> dict[str, float]:
     test = pd.DataFrame([run.result.test[ranking] for run in seeds])
-    valid = pd.DataFrame([run.result.valid[ranking] for run in seeds]).filter(regex="^m")
-    means = test.filter(regex="^m")
+    valid = pd.DataFrame([run.result.valid[ranking] for run in seeds]).filter(regex=_MEANS)
+    means = test.filter(regex=_MEANS)
     return {**test.mean(), **means.std().add_suffix("_sd"), **valid.mean().add_prefix("valid_")}
 
 

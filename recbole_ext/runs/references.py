@@ -13,7 +13,7 @@ from recbole_ext.training.fitting import Fitter
 def score_rules(settings: Settings, split: Split) -> dict[str, dict[str, Metrics]]:
     """Each rule's test metrics by ranking. A rule's own choices are made on validation."""
     scores, tested = {}, split.tested
-    for name in RULES:
+    for name in RULES if len(split.test) else ():
         rule = rule_settings(name, settings)
         has_choices = len(rule.model_class.training_options(rule, split.train)) > 1
         choices = Fitter().fit(rule, split).choices if has_choices else {}

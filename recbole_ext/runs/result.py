@@ -9,6 +9,7 @@ from typing import Any
 from tabulate import tabulate
 
 from recbole_ext.errors import InputError
+from recbole_ext.settings.types import RECBOLE_METRICS, oriented
 from recbole_ext.system.files import write_json
 
 Metrics = dict[str, float]
@@ -51,10 +52,13 @@ class Result:
     split: str = "leave_k_out"
     ranker: bool = False
     valid_metric: str = "mndcg@10"
+    valid_mode: str = "full"  # or uniN or popN, whose figures are among sampled items
+    test_mode: str = "full"
 
     def best_rule(self, ranking: str) -> str | None:
         """The rule that did best on the test, which is the hardest one to be compared with."""
-        scores = {name: rule[ranking][self.valid_metric] for name, rule in self.references.items()}
+        metric, rules = self.valid_metric, self.references.items()
+        scores = {name: oriented(metric, rule[ranking][metric]) for name, rule in rules}
         return max(scores, key=scores.__getitem__, default=None)
 
     @property
@@ -78,11 +82,29 @@ class Result:
     def __str__(self) -> str:
         title = (
             f"{self.label} on {self.dataset}, k={self.target_len}, split={self.split}: "
-            f"{self.users:,} users, {self.items:,} items, {self.seconds['total']:,.0f} s on {self.device}"
+            f"{self.users:,} users, {self.items:,} items, "
+            f"{self.seconds['total']:,.0f} s on {self.device}"
         )
-        return "\n\n".join(
-            filter(None, [title, self._table(), self._chain_table(), self._footer()])
-        )
+        # Sampled figures are never in one table with full ones.
+        parts = [["valid", "test"]] if self.valid_mode == self.test_mode else [["valid"], ["test"]]
+        tables = [table(each) for each in parts for table in (self._table, self._recbole_table)]
+        return "\n\n".join(filter(None, [title, *tables, self._chain_table(), self._footer()]))
+
+    def _marked(self, name: str, part: str) -> str:
+        mode = getattr(self, f"{part}_mode")
+        return name if mode == "full" else f"{name} ({mode})"
+
+    def _recbole_table(self, parts: list[str]) -> str:
+        columns = {
+            self._marked(f"{part} {ranking}", part): metrics
+            for part in parts
+            for ranking, metrics in getattr(self, part).items()
+            if metrics
+        }
+        keys: Metrics = next(iter(columns.values()), {})
+        names = [key for key in keys if key.partition("@")[0] in RECBOLE_METRICS]
+        rows = [[name, *(f"{each[name]:.4f}" for each in columns.values())] for name in names]
+        return tabulate(rows, ["RecBole's", *columns], disable_numparse=True) if rows else ""
 
     def _footer(self) -> str:
         seen = "leave out" if self.choices["ranking"] == "unseen" else "also list"
@@ -93,14 +115,14 @@ class Result:
         return "\n".join([*lines, saved])
 
     def _chain_table(self) -> str:
-        names = [key for key in self.test["all"] if key.startswith("chain_")]
+        names = [key for key in self.test["all"] if key.startswith("chain_") and self.users]
         rows = [
             [name, *(f"{metrics[name]:.4f}" for metrics in self.test.values())] for name in names
         ]
         return tabulate(rows, ["test", *self.test], disable_numparse=True) if rows else ""
 
-    def _table(self) -> str:
-        names = [key[1:] for key in self.test["all"] if re.match("m(hr|ndcg)@", key)]
+    def _table(self, parts: list[str]) -> str:
+        names = [key[1:] for key in self.valid["all"] if re.match("m(hr|ndcg)@", key)]
         views = {self.label: "m"}
         if self.target_len > 1:
             views = {"mean (M)": "m", "geometric (S)": "s"}
@@ -108,7 +130,8 @@ class Result:
         rows = []
 
         def add(split: str, ranking: str, label: str, metrics: Metrics, prefix: str) -> None:
-            rows.append([split, ranking, label, *(f"{metrics[prefix + n]:.4f}" for n in names)])
+            if split in parts and metrics:
+                rows.append([split, ranking, label, *(f"{metrics[prefix + n]:.4f}" for n in names)])
 
         for ranking, metrics in self.valid.items():
             add("valid", ranking, next(iter(views)), metrics, "m")
@@ -126,5 +149,10 @@ class Result:
                 add("test", "all", label, group["all"], "m")
         for name, metrics in self.test_by_novelty.items():
             add("test", "all", f"{metrics['share']:.0%} {name.replace('_', ' ')}", metrics, "")
-        headers = ["split", "ranking", "", *(name.upper() for name in names)]
-        return str(tabulate(rows, headers, disable_numparse=True))
+        headers = [
+            "split",
+            "ranking",
+            "",
+            *(self._marked(name.upper(), parts[0]) for name in names),
+        ]
+        return str(tabulate(rows, headers, disable_numparse=True)) if rows else ""

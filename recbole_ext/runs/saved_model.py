@@ -3,12 +3,16 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import torch
+
 from recbole_ext.data.catalogue import Catalogue
 from recbole_ext.data.clock import Clock
+from recbole_ext.data.features import Features
 from recbole_ext.data.vocabulary import Vocabulary
 from recbole_ext.errors import InputError
 from recbole_ext.ranking.stages import Stages, build_ranker
 from recbole_ext.recbole.config import given_class, resolve_settings
+from recbole_ext.recbole.model_file import imported
 from recbole_ext.runs import migrations
 from recbole_ext.settings.common import Settings
 from recbole_ext.system.seeding import seeded
@@ -34,6 +38,7 @@ class SavedModel:
 
     def save(self, folder: Path) -> None:
         settings, model, ranker = self.settings, self.stages.model, self.stages.ranker
+        arrays, features = self.catalogue.features.stored()
         metadata = {
             "model": settings.model,
             "own_class": given_class(settings) is not None,
@@ -44,15 +49,19 @@ class SavedModel:
             "ranking": self.ranking,
             "trained_on": self.trained_on,
             "dated": self.catalogue.dated,
+            "features": features,
             "clock": asdict(self.clock),
         } | {name: getattr(self.catalogue, name).ids for name in _VOCABULARIES}
         tensors = prefixed("model", model.state_dict()) | {"popularity": self.stages.popularity}
+        tensors |= prefixed("features", {k: torch.from_numpy(a) for k, a in arrays.items()})
         if ranker:
             tensors |= prefixed("ranker", ranker.state_dict())
         save_tensors(folder / FILE, tensors, metadata)
 
     @classmethod
-    def load(cls, folder: Path, model_class: type | None = None, **changes: object) -> "SavedModel":
+    def load(
+        cls, folder: Path, model_class: type | str | None = None, **changes: object
+    ) -> "SavedModel":
         if not (folder / FILE).is_file():
             raise InputError(f"there is no saved model at {(folder / FILE).absolute()}")
         tensors, metadata, _ = migrations.read_model(folder / FILE)
@@ -60,11 +69,21 @@ class SavedModel:
         if metadata["own_class"] and model_class is None:
             raise InputError(
                 f"{folder} holds your own class {name}; "
-                f"load it with Recommender.load(folder, model={name})"
+                f"load it with Recommender.load(folder, model={name}), "
+                f"or with --model=FILE.py:{name}"
             )
-        settings = resolve_settings(model_class or name, metadata["dataset"], values, complete=True)
+        settings = resolve_settings(
+            imported(model_class) if model_class else name,
+            metadata["dataset"],
+            values,
+            complete=True,
+        )
         users, items, behaviors = (Vocabulary(metadata[key]) for key in _VOCABULARIES)
-        catalogue = Catalogue(users, items, behaviors, settings.target_behavior, metadata["dated"])
+        arrays = {key: tensor.numpy() for key, tensor in section("features", tensors).items()}
+        features = Features.from_stored(arrays, metadata.get("features", {}))
+        catalogue = Catalogue(
+            users, items, behaviors, settings.target_behavior, metadata["dated"], features=features
+        )
         with seeded(settings.seed):
             model = settings.model_class(settings, catalogue, metadata["choices"])
             ranker = build_ranker(model, metadata["ranker_choices"])

@@ -1,5 +1,6 @@
 """The settings of every run, and those of every model that is trained."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -7,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from recbole_ext import limits
 from recbole_ext.errors import InputError, did_you_mean
 from recbole_ext.settings import types
+from recbole_ext.settings.remarks import Remarks
 from recbole_ext.settings.types import Count, FilePath, Interval, Name, Share, Weight, Whole
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ class Settings(BaseModel):
     """The model's name."""
     model_class: Any = Field(exclude=True)
     """The class that is built for it, which follows from the name."""
+    remarks: Any = Field(Remarks(), exclude=True)
+    """What the log has to say about the values that these settings were made from."""
     dataset: Name
     """A folder under `data_path`, or a dataset to download."""
 
@@ -52,11 +56,15 @@ class Settings(BaseModel):
     use_gpu: bool = True
     """Use a CUDA device if there is one."""
     gpu_id: Whole | None = None
-    """The CUDA device to use, which must then exist."""
+    """The CUDA device to use, if there is any."""
     show_progress: bool = True
     """Show progress bars, when standard error is a terminal."""
     state: types.LogLevel = "info"
     """The least level that is logged to standard error: info, warning or error."""
+    log_wandb: bool = False
+    """Also send the training curves to Weights & Biases, which must be installed."""
+    wandb_project: Name = "recbole"
+    """The project that they go to."""
 
     # Files
     data_path: FilePath = "dataset"
@@ -88,9 +96,9 @@ class Settings(BaseModel):
     rating_behaviors: types.BehaviorIntervals | None = None
     """Behaviors made from ratings, as `{dislike: "[1,3]", like: "(3,5]"}`."""
     load_col: types.ColumnLists | None = None
-    """`{item: [...]}` limits the columns of item text. Columns that are needed always load."""
+    """`{item: [...]}` limits item text. With `inter`, only what it names loads, as in RecBole."""
     unload_col: types.ColumnLists | None = None
-    """`{item: [...]}` leaves columns of item text out."""
+    """`{item: [...]}` leaves columns out, of item text and of features."""
     source_layout: types.ColumnNames | None = None
     """Written by `convert`: the log's own column names and time format, to read more of it."""
 
@@ -112,15 +120,23 @@ class Settings(BaseModel):
 
     # The split
     split: Name = "leave_k_out"
-    """`leave_k_out` holds out each user's last events, and `date` the last period."""
-    benchmark_filename: Annotated[types.Names, Field(min_length=3, max_length=3)] | None = None
-    """`[train, valid, test]` uses files that are already split, in RecBole's layout."""
+    """`leave_k_out` holds out each user's last events, `date` a period, and `ratio` a share."""
+    benchmark_filename: Annotated[types.Names, Field(min_length=2, max_length=3)] | None = None
+    """`[train, valid, test]` or `[train, test]` uses files that RecBole's layout has split."""
+    leave_out: Literal["valid_and_test", "valid_only", "test_only"] = "valid_and_test"
+    """For `leave_k_out`: what a user's last events are held out for. It is RecBole's `LS`."""
+    test_short_users: bool = False
+    """For `leave_k_out`: as RecBole does, test users who have too few events to validate on."""
     user_target_num_interval: Interval | None = "[5,inf)"
     """For `leave_k_out` with a target behavior: test only users who have so many of it."""
     train_short_users: bool = True
     """For `leave_k_out`: train on users who are not tested. The papers drop them."""
     rm_held_out_items: bool = False
     """For `leave_k_out`: delete a user's auxiliary events on their held-out items."""
+    split_ratios: types.Ratios = [0.8, 0.1, 0.1]
+    """For `ratio`: the shares of training, validation and test targets. It is RecBole's `RS`."""
+    split_by_user: bool = True
+    """For `ratio`: divide each user's targets, or else all targets in time order."""
     valid_from: Name = "0.8"
     """For `date`: where validation starts, as a date or a share of the events."""
     test_from: Name = "0.9"
@@ -137,6 +153,14 @@ class Settings(BaseModel):
     """The cut-offs of the metrics."""
     valid_metric: types.Metric = "mndcg@10"
     """Drives early stopping and every choice, under the `all` ranking."""
+    metrics: types.MetricNames = []
+    """Those of RecBole's ranking metrics to report beside HR and NDCG, as `[MRR, GiniIndex]`."""
+    tail_ratio: types.Positive = 0.1
+    """TailPercentage's tail: this share of the items or, above 1, those with so few events."""
+    valid_mode: types.Mode = "full"
+    """Rank among all items, or among N drawn uniformly (`uniN`) or by popularity (`popN`)."""
+    test_mode: types.Mode = "full"
+    """Likewise, for the test."""
     eval_batch_size: Count = 256
     """The most histories that are ranked at once."""
     ranker: bool = False
@@ -182,6 +206,8 @@ class Settings(BaseModel):
             raise InputError(
                 f"valid_metric is {self.valid_metric}, but topk lacks {cutoff}; change either"
             )
+        if not self.split_ratios[0] or not any(self.split_ratios[1:]):
+            raise InputError("split_ratios needs a share for training, and one to hold out")
         from_file = self.item_vectors == "file"
         if from_file != bool(self.item_vector_file) and self.item_vectors != "auto":
             raise InputError(
@@ -194,6 +220,19 @@ class Settings(BaseModel):
 
     def replace(self: S, **changes: Any) -> S:
         return self.of(dict(self) | changes)
+
+    def score(self, metrics: Mapping[str, float]) -> float:
+        """`valid_metric` among these, with its sign turned if need be so that more is better."""
+        return types.oriented(self.valid_metric, metrics[self.valid_metric])
+
+    def loads_file(self, suffix: str) -> bool:
+        """Whether `load_col` admits the `.user` or `.item` file."""
+        return not self.load_col or "inter" not in self.load_col or suffix in self.load_col
+
+    @property
+    def reads_event_columns(self) -> bool:
+        """Whether the model may read more of an event than its item, behavior and time."""
+        return False
 
     @property
     def saves_all_events(self) -> bool:

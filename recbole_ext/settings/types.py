@@ -24,15 +24,26 @@ from recbole_ext.errors import InputError
 from recbole_ext.settings.intervals import within
 from recbole_ext.settings.yaml_files import TextLoader, TypedLoader
 
+RECBOLE_METRICS = (
+    *("recall", "hit", "ndcg", "mrr", "precision", "map"),
+    *("itemcoverage", "averagepopularity", "giniindex", "shannonentropy", "tailpercentage"),
+)
+
+
+def oriented(metric: str, value: float) -> float:
+    """With its sign turned where, as RecBole has it, less is better."""
+    return -value if metric.partition("@")[0] in ("averagepopularity", "giniindex") else value
+
 
 def split_list(value: Any) -> Any:
     """Read `1,2,3`, `[1, 2, 3]` or a lone value as a list."""
-    if isinstance(value, str):
+    if isinstance(value, str) and value != "*":  # To YAML, a lone star is a broken alias.
         return _parse_yaml(value if value.startswith("[") else f"[{value}]")
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _parse_mapping(value: Any) -> Any:
+def parse_mapping(value: Any) -> Any:
+    """Read `{a: 1}` as a mapping."""
     return _parse_yaml(value) if isinstance(value, str) else value
 
 
@@ -52,9 +63,25 @@ def _interval(value: Any) -> str:
 
 def _metric(name: str) -> str:
     name = re.sub(r"^ndcg@", "mndcg@", re.sub(r"^(hit|recall|hr)@", "mhr@", name.lower()))
-    if not re.fullmatch(r"[ms](hr|ndcg)@[1-9]\d*", name):
-        raise ValueError("expected mhr, mndcg, shr or sndcg and a cut-off, as in mndcg@10")
+    if not re.fullmatch(rf"([ms](hr|ndcg)|{'|'.join(RECBOLE_METRICS)})@[1-9]\d*", name):
+        raise ValueError(
+            "expected mhr, mndcg, shr, sndcg or one of RecBole's ranking metrics, and a cut-off, "
+            "as in mrr@10"
+        )
     return name
+
+
+def _recbole_metric(name: str) -> str:
+    if name.lower() not in RECBOLE_METRICS:
+        raise ValueError(f"expected some of {', '.join(RECBOLE_METRICS)}")
+    return name.lower()
+
+
+def _mode(text: str) -> str:
+    match = re.fullmatch(r"full|(?:uni|pop)([1-9]\d*)", text)
+    if not match or int(match[1] or 0) > limits.TOPK:
+        raise ValueError(f"expected full, or uniN or popN with N up to {limits.TOPK}")
+    return text
 
 
 def _separator(text: str) -> str:
@@ -105,14 +132,20 @@ class Clipping(TypedDict, total=False):
 
 
 Metric = Annotated[str, AfterValidator(_metric)]
+MetricNames = Annotated[
+    list[Annotated[str, AfterValidator(_recbole_metric)]], BeforeValidator(split_list)
+]
+Mode = Annotated[str, AfterValidator(_mode)]
+Ratios = Annotated[list[Weight], BeforeValidator(split_list), Field(min_length=3, max_length=3)]
 LogLevel = Annotated[Literal["info", "warning", "error"], BeforeValidator(_log_level)]
 Learner = Annotated[Literal["adam", "adamw", "sgd", "adagrad", "rmsprop"], BeforeValidator(_lower)]
-GradientClipping = Annotated[Clipping, BeforeValidator(_parse_mapping)]
+GradientClipping = Annotated[Clipping, BeforeValidator(parse_mapping)]
 Names = Annotated[list[Name], BeforeValidator(split_list)]
-ColumnLists = Annotated[dict[str, Names], BeforeValidator(_parse_mapping)]
-ColumnNames = Annotated[dict[str, Name], BeforeValidator(_parse_mapping)]
-BehaviorIntervals = Annotated[dict[Behavior, Interval], BeforeValidator(_parse_mapping)]
-ValueRules = Annotated[dict[str, str | list[str]], BeforeValidator(_parse_mapping)]
+ColumnLists = Annotated[dict[str, Names], BeforeValidator(parse_mapping)]
+ColumnWidths = Annotated[dict[str, Count], BeforeValidator(parse_mapping)]
+ColumnNames = Annotated[dict[str, Name], BeforeValidator(parse_mapping)]
+BehaviorIntervals = Annotated[dict[Behavior, Interval], BeforeValidator(parse_mapping)]
+ValueRules = Annotated[dict[str, str | list[str]], BeforeValidator(parse_mapping)]
 HistoryEvents = Literal["auto", "all", "target"]
 LossType = Annotated[Name, AfterValidator(str.upper)]
 Window = Annotated[int, Field(ge=1, le=limits.WINDOW)]

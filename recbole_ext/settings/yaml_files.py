@@ -23,7 +23,7 @@ TypedLoader.add_implicit_resolver(
 
 
 class TextLoader(yaml.SafeLoader):
-    """Every scalar but null is text, so that `007` and `no` survive. A repeated key is an error."""
+    """Every scalar but null is text, so that `007` and `no` survive. A key has only one value."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
@@ -31,11 +31,10 @@ class TextLoader(yaml.SafeLoader):
     }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
+        seen: dict[str, str] = {}
+        for key, value in node.value:
+            if seen.setdefault(str(key.value), text := yaml.serialize(value)) != text:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
-            seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
 

@@ -14,7 +14,7 @@ from recbole_ext.errors import InputError
 def choose_device(use_gpu: bool, gpu_id: int | None) -> torch.device:
     gpus = torch.cuda.device_count() if use_gpu else 0
     number = (gpu_id or 0) + int(os.environ.get("LOCAL_RANK", 0))
-    if use_gpu and (gpus or gpu_id is not None) and number >= gpus:
+    if gpus and number >= gpus:
         raise InputError(
             f"this process needs GPU {number}, by gpu_id and any rank under torchrun, but "
             f"torch sees {gpus} GPUs; change those, or set use_gpu to false"

@@ -60,7 +60,13 @@ class TrainingState:
 class Trainer:
     """Trains one model. With a `checkpoint` path, it saves there after every epoch."""
 
-    def __init__(self, model: TrainedRecommender, checkpoint: Path | None = None) -> None:
+    def __init__(
+        self,
+        model: TrainedRecommender,
+        checkpoint: Path | None = None,
+        on_epoch: Callable[[int, Epoch], None] | None = None,
+    ) -> None:
+        self.on_epoch = on_epoch
         self.model, self.settings, self.checkpoint = model, model.settings, checkpoint
         amp = self.settings.enable_amp
         self.enable_amp = has_fast_bfloat16(model.device) if amp is None else amp
@@ -96,8 +102,10 @@ class Trainer:
             if number == 1 and (left := (schedule.last_epoch - 1) * epoch.seconds) > 120:
                 log.info(f"at this pace, the other epochs take {left / 60:,.0f} minutes")
             self._save_checkpoint()
+            if self.on_epoch:
+                self.on_epoch(number, epoch)
             if on_check and epoch.valid_score is not None:
-                on_check(number, epoch.valid_score)
+                on_check(number, self.settings.score({self.settings.valid_metric: score}))
         if self._best:
             self.model.load_state_dict(self._best)
             log.info(f"keeping the weights of epoch {state.best_epoch}")
@@ -159,12 +167,12 @@ class Trainer:
 
     def _check(self, stages: Stages, sample: Queries) -> float:
         """Early stopping as in RecBole: a tie counts as a gain."""
-        state, score = self.state, evaluate(stages, sample).metrics[self.settings.valid_metric]
-        if score >= state.best_score:
+        state, metrics = self.state, evaluate(stages, sample).metrics
+        if (score := self.settings.score(metrics)) >= state.best_score or not state.best_epoch:
             state.best_score, state.best_epoch = score, len(state.epochs)
             state.checks_without_gain = 0
             self._best = {name: t.clone() for name, t in self.model.state_dict().items()}
         else:
             state.checks_without_gain += 1
             state.stopped = state.checks_without_gain > self.settings.stopping_step
-        return score
+        return metrics[self.settings.valid_metric]

@@ -1,7 +1,7 @@
 """What every split gives."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,13 @@ class TrainingData(NamedTuple):
     events: Histories
 
 
+class ItemCounts(NamedTuple):
+    """How often each item is a training target, for the metrics and samples that ask."""
+
+    counts: np.ndarray  # [items]
+    file_order: np.ndarray  # [items], a key that sorts them as RecBole numbers them
+
+
 @dataclass(frozen=True)
 class Queries:
     """Histories, which may be empty, and the items that followed each."""
@@ -25,6 +32,8 @@ class Queries:
     targets: np.ndarray  # [queries, k]; 0 where there are fewer; may be outside the catalogue
     groups: dict[str, np.ndarray] = field(default_factory=dict)  # masks, to report apart
     baskets: Histories | None = None  # the events at each first target's time, if all are as right
+    mode: str = "full"  # or uniN or popN: each target is ranked among N sampled items
+    item_counts: ItemCounts | None = None
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -32,7 +41,8 @@ class Queries:
     def __getitem__(self, rows: np.ndarray | slice) -> "Queries":
         groups = {name: mask[rows] for name, mask in self.groups.items()}
         baskets = None if self.baskets is None else self.baskets[rows]
-        return Queries(self.histories[rows], self.targets[rows], groups, baskets)
+        histories, targets = self.histories[rows], self.targets[rows]
+        return replace(self, histories=histories, targets=targets, groups=groups, baskets=baskets)
 
     def sample(self, size: int) -> "Queries":
         """At most `size` queries, the same ones for every model and seed."""
@@ -69,6 +79,7 @@ class Split:
         digest = hashlib.sha256("\0".join(self.ids.items.ids).encode())
         digest.update(self.valid.targets.astype("<i4").tobytes())
         digest.update(self.test.targets.astype("<i4").tobytes())
+        digest.update(self.test.mode.removeprefix("full").encode())
         later = [self.before_test.events] if self.before_test else []
         for histories in (self.train, self.valid.histories, self.test.histories, *later):
             _, positions = histories.events()

@@ -17,28 +17,46 @@ _MANY_TIES = 0.1
 
 
 def leave_k_out(dataset: Dataset) -> Split:
+    """Under `test_only` choices are still made on validation, whose targets are then learnt."""
     settings, (catalogue, everything) = dataset.settings, dataset.read_filtered()
-    k, sequences = settings.target_len, everything
+    k, sequences, form = settings.target_len, everything, settings.leave_out
     interval = settings.user_target_num_interval if catalogue.target_behavior else None
-    tested, rule = _long_enough(sequences, k, interval)
+    # A user's targets end in k for each held-out part, after k + 1 to train on.
+    parts = 1 if form == "valid_only" else 2
+    validated, rule = _long_enough(sequences, (parts + 1) * k + 1, interval, k)
+    tested = validated
+    if settings.test_short_users or form == "test_only":
+        tested, rule = _long_enough(sequences, 2 * k + 1, interval, k)
     rest = "all users are" if settings.train_short_users else "only they are"
     log.info(
         f"testing on the {tested.sum():,} of {len(tested):,} users with {rule}; {rest} trained on"
     )
     if settings.rm_held_out_items:
-        sequences = _without_other_events_on_held_out_items(sequences, tested, 2 * k)
-    held_out = _last_targets(sequences[tested], 2 * k)
-    valid, test = (_queries(sequences[tested], part) for part in np.split(held_out, 2, axis=1))
-    ends = sequences.ends.copy()
-    ends[tested] = valid.histories.ends
-    train = sequences.until(ends) if settings.train_short_users else valid.histories
-    return Split(catalogue, train, valid, test, TrainingData(catalogue, everything))
+        sequences = _without_other_events_on_held_out_items(sequences, tested, parts * k)
+    test = _queries(sequences[tested], _last_targets(sequences[tested], k))
+    valid = _queries(sequences[validated], _last_targets(sequences[validated], parts * k)[:, :k])
+    before_test, before_valid = sequences.ends.copy(), sequences.ends.copy()
+    before_test[tested] = before_valid[tested] = test.histories.ends
+    before_valid[validated] = valid.histories.ends
+    trained = slice(None) if settings.train_short_users else tested
+    return Split(
+        catalogue,
+        sequences.until(before_valid)[trained],
+        valid,
+        test[:0] if form == "valid_only" else test,
+        TrainingData(catalogue, everything),
+        TrainingData(catalogue, sequences.until(before_test)[trained].compact())
+        if form == "test_only"
+        else None,
+    )
 
 
-def _long_enough(sequences: Histories, k: int, interval: str | None) -> tuple[np.ndarray, str]:
-    """The users who can be tested, and the rule in words."""
+def _long_enough(
+    sequences: Histories, least: int, interval: str | None, k: int
+) -> tuple[np.ndarray, str]:
+    """The users with enough target events, and the rule in words."""
     counts = np.bincount(sequences.target_events()[0], minlength=len(sequences))
-    tested, rule = counts >= 3 * k + 1, f"{3 * k + 1} or more target events"
+    tested, rule = counts >= least, f"{least} or more target events"
     if interval:
         tested &= within(counts, interval)
         rule += f", within user_target_num_interval {interval}"

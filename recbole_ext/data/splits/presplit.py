@@ -18,7 +18,11 @@ from recbole_ext.settings.common import Settings
 
 
 def presplit(dataset: Dataset) -> Split:
-    """Each row becomes a sequence that ends in its target."""
+    """Each row becomes a sequence that ends in its target.
+
+    Without a validation file, the last tenth of the training rows stands in while choices are
+    made, and the tested model then learns them too.
+    """
     folder, settings = dataset.folder, dataset.settings
     if settings.target_len != 1:
         raise InputError("benchmark_filename gives one target a row, so target_len must be 1")
@@ -37,13 +41,19 @@ def presplit(dataset: Dataset) -> Split:
         is_target=ones > 0,
         times=spans(np.zeros_like(lengths), lengths)[1].astype(np.float64),
     )
-    bounds = np.cumsum([len(table) for table in tables])
+    test_from = len(rows) - len(tables[-1])
+    valid_from = len(tables[0]) if len(tables) == 3 else test_from * 9 // 10
+    if not valid_from:
+        raise InputError(f"{paths[0]} has too few rows to spare one for validation")
     valid, test = (
         Queries(part.until(part.ends - 1), part.items[part.ends - 1, None])
-        for part in (sequences[bounds[0] : bounds[1]], sequences[bounds[1] :])
+        for part in (sequences[valid_from:test_from], sequences[test_from:])
     )
-    catalogue = Catalogue(users, items, Vocabulary([]), None, False, dataset.item_text_reader())
-    return Split(catalogue, sequences[: bounds[0]], valid, test, TrainingData(catalogue, sequences))
+    text, features = dataset.item_text_reader(), dataset.features_of(users, items)
+    catalogue = Catalogue(users, items, Vocabulary([]), None, False, text, features)
+    tested = TrainingData(catalogue, sequences[:test_from].compact()) if len(tables) == 2 else None
+    everything = TrainingData(catalogue, sequences)
+    return Split(catalogue, sequences[:valid_from], valid, test, everything, tested)
 
 
 def _read_part(path: Path, settings: Settings) -> pa.Table:
