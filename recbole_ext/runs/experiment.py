@@ -34,10 +34,10 @@ def run_experiment(settings: Settings, split: Split, fitter: Fitter, folder: Pat
     with fitter.timing("evaluate"):
         unseen = evaluate(replace(stages, cross_fitted=True), split.valid, "unseen")
     valid = {"all": fit.valid.metrics, "unseen": unseen.metrics}
-    ranking = max(reversed(RANKINGS), key=lambda name: valid[name][settings.valid_metric])
+    ranking = max(reversed(RANKINGS), key=lambda name: settings.score(valid[name]))
     if split.before_test:
         log.info("training on the events up to the test")
-        stages = _advance(fitter, fit, stages, known, split.before_test, "tested")
+        stages = advance(fitter, fit, stages, known, split.before_test, "tested")
         known, trained_on = split.before_test, "events before the test"
 
     log.info(f"evaluating on {len(split.test):,} users")
@@ -53,7 +53,7 @@ def run_experiment(settings: Settings, split: Split, fitter: Fitter, folder: Pat
 
     if settings.saves_all_events:
         log.info("training on all events, for the saved model")
-        stages = _advance(fitter, fit, stages, known, split.everything, "refit")
+        stages = advance(fitter, fit, stages, known, split.everything, "refit")
         known, trained_on = split.everything, "all events"
     epochs = fit.training.epochs
     result = Result(
@@ -85,12 +85,14 @@ def run_experiment(settings: Settings, split: Split, fitter: Fitter, folder: Pat
         groups=by_group(test, split.test, settings.topk),
         references=references,
         valid_metric=settings.valid_metric,
+        valid_mode=settings.valid_mode,
+        test_mode=settings.test_mode,
     )
     saved = SavedModel(stages, known.catalogue, Clock.of(known.events), ranking, trained_on)
     return Outcome(result, saved, {name: found.ranks for name, found in test.items()})
 
 
-def _advance(
+def advance(
     fitter: Fitter, fit: Fit, stages: Stages, known: TrainingData, more: TrainingData, name: str
 ) -> Stages:
     """Under a split by date, the added events are the latest, and a model can go on from there."""

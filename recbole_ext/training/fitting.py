@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -27,7 +28,7 @@ from recbole_ext.system import processes
 from recbole_ext.system.seeding import seeded
 from recbole_ext.system.storage import Stored, load_tensors
 from recbole_ext.training.schedule import Schedule
-from recbole_ext.training.trainer import Trainer, TrainingState
+from recbole_ext.training.trainer import Epoch, Trainer, TrainingState
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ class Fit:
 
     @property
     def score(self) -> float:
-        return self.valid.metrics[self.stages.model.settings.valid_metric]
+        return self.stages.model.settings.score(self.valid.metrics)
 
 
 @dataclass
@@ -54,6 +55,7 @@ class Fitter:
     checkpoints: Path | None = None
     read_checkpoint: Callable[[Path], Stored] = load_tensors
     on_check: Callable[[int, float], None] | None = None
+    on_epoch: Callable[[str, int, Epoch], None] | None = None  # first, the training's name
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_PHASES, 0.0))
 
     def fit(self, settings: Settings, split: Split) -> Fit:
@@ -140,7 +142,7 @@ class Fitter:
             return TrainingState()
         with self.timing("train"):
             checkpoint, batches = self._checkpoint(name), model.batches(model.visible(events))
-            trainer = Trainer(model, checkpoint)
+            trainer = Trainer(model, checkpoint, self.on_epoch and partial(self.on_epoch, name))
             if checkpoint and processes.leaders_value(self._has_checkpoint(name)):
                 trainer.resume(self.read_checkpoint(checkpoint))
                 earlier = sum(epoch.seconds for epoch in trainer.state.epochs)
@@ -189,17 +191,14 @@ def _with_replay(events: Histories, new: np.ndarray) -> np.ndarray:
 
 def _choose_ranking(stages: Stages, valid: Queries) -> dict[str, Any]:
     """Make the best of each stage's choices that need no training."""
-    metric, sample = (
-        stages.model.settings.valid_metric,
-        valid.sample(_CHOICE_LISTS // stages.model.steps),
-    )
+    score, sample = stages.model.settings.score, valid.sample(_CHOICE_LISTS // stages.model.steps)
     chosen: dict[str, Any] = {}
     both: list[MultiStepRecommender | SecondStage] = [stages.model]
     for stage in [*both, stages.ranker] if stages.ranker else both:
         scores = []
         for option in (options := stage.ranking_options()):
             stage.choices.update(option)
-            scores.append(evaluate(replace(stages, cross_fitted=True), sample).metrics[metric])
+            scores.append(score(evaluate(replace(stages, cross_fitted=True), sample).metrics))
         if options:
             stage.choices.update(best := options[int(np.argmax(scores))])
             chosen |= best
