@@ -1,13 +1,14 @@
-"""Check our run against stock RecBole's on ml-100k, with times replaced by ranks.
+"""Check our rows and metrics against stock RecBole's on ml-100k, for three of its splits.
 
     python benchmarks/stock_parity.py --stock_python=PATH
 
-PATH is the Python of an environment with RecBole and `numpy<2 pandas<2.3 scipy<1.14
-setuptools<80`. This script trains here, and then runs itself there, where stock RecBole reads,
-splits and evaluates with our weights.
+PATH is the Python of an environment with RecBole and `numpy<2 pandas<2.3 scipy<1.14`. This script
+trains SASRec here, and then runs itself there, where stock RecBole reads the same YAML, splits,
+and evaluates with our weights. Times are rounded to float32 first, as RecBole rounds them.
 """
 
 import argparse
+import hashlib
 import json
 import subprocess
 import sys
@@ -16,72 +17,102 @@ from pathlib import Path
 
 import pandas as pd
 import torch
+import yaml
 from safetensors.torch import load_file
 
-NAME = "ml-ranks"
+NAME = "ml-rounded"
+SPLITS = {
+    "LS": {"split": {"LS": "valid_and_test"}, "group_by": "user"},
+    "RS by user": {"split": {"RS": [0.8, 0.1, 0.1]}, "group_by": "user"},
+    "RS over all events": {"split": {"RS": [0.8, 0.1, 0.1]}, "group_by": None},
+}
+SETTINGS = {
+    "load_col": {"inter": ["user_id", "item_id", "timestamp"]},
+    "train_neg_sample_args": None,
+    "metrics": [
+        *("Recall", "Hit", "NDCG", "MRR", "Precision", "MAP", "ItemCoverage"),
+        *("AveragePopularity", "GiniIndex", "ShannonEntropy", "TailPercentage"),
+    ],
+    "tail_ratio": 0.8,  # The default tail is in no list.
+    "topk": [10, 20],
+    "valid_metric": "MRR@10",
+    "metric_decimal_place": 10,
+    "epochs": 1,
+    "state": "error",
+}
+
+
+def digest(loader):
+    """The count and a hash of a loader's users, histories and targets, by their ids."""
+    dataset = loader.dataset
+    rows, users, items = (
+        dataset.inter_feat,
+        *map(dataset.field2id_token.get, ("user_id", "item_id")),
+    )
+    columns = users[rows["user_id"]], items[rows["item_id_list"]], items[rows["item_id"]]
+    lines = sorted(" ".join([user, *seen, item]) for user, seen, item in zip(*columns, strict=True))
+    return [len(lines), hashlib.sha256("\n".join(lines).encode()).hexdigest()]
 
 
 def ours(stock_python):
-    from recbole_ext import run, tune_process
+    from recbole_ext import Config, create_dataset, data_preparation, run
     from recbole_ext.settings.yaml_files import RECBOLE
 
-    tune_process()
     events = pd.read_csv(RECBOLE / "dataset_example/ml-100k/ml-100k.inter", sep="\t")
-    events["timestamp:float"] = events["timestamp:float"].rank(method="first")
+    events["timestamp:float"] = events["timestamp:float"].astype("float32").astype("int64")
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, NAME).mkdir()
         events.to_csv(Path(scratch, NAME, f"{NAME}.inter"), sep="\t", index=False)
-        for model in ("SASRec", "FPMC"):
-            settings = {"data_path": scratch, "output_dir": Path(scratch, model), "epochs": 3}
-            result = run(model, NAME, config_dict=settings | {"state": "error", "ranker": False})
-            command = [stock_python, Path(__file__).absolute(), f"--evaluate={model}"]
+        for label, split in SPLITS.items():
+            protocol = {"data_path": scratch, "eval_args": split | {"order": "TO", "mode": "full"}}
+            (file := Path(scratch, "run.yaml")).write_text(yaml.safe_dump(SETTINGS | protocol))
+            result = run(
+                "SASRec", NAME, [file], {"output_dir": f"{scratch}/run", "overwrite": True}
+            )
+            config = Config("SASRec", NAME, [file])
+            rows = list(map(digest, data_preparation(config, create_dataset(config))))
+            command = [stock_python, Path(__file__).absolute(), "--as_stock"]
             stock = json.loads(subprocess.check_output(command, cwd=scratch).splitlines()[-1])
-            for part, metrics in stock.items():
-                for name, value in metrics.items():
-                    own = getattr(result, part)["all"]["m" + name.replace("hit", "hr")]
-                    print(f"{model} {part} {name}: ours {own:.6f}, stock {value:.6f}")
-                    assert abs(own - value) < 1e-6
+            gaps = {
+                f"{part} {name}": abs(getattr(result, part)["all"][name] - value)
+                for part in ("valid", "test")
+                for name, value in stock[part].items()
+            }
+            worst = max(gaps, key=gaps.get)
+            print(
+                f"{label}: {' / '.join(f'{count:,}' for count, _ in rows)} rows, "
+                f"{'the same' if rows == stock['rows'] else 'DIFFERENT'}; the largest gap among "
+                f"{len(gaps)} figures is {gaps[worst]:.1e}, in {worst}"
+            )
+            assert rows == stock["rows"]
+            assert gaps[worst] < 5e-7
 
 
-def theirs(name):
+def theirs():
     from recbole.config import Config
     from recbole.data import create_dataset, data_preparation
-    from recbole.model import sequential_recommender
+    from recbole.model.sequential_recommender import SASRec
     from recbole.trainer import Trainer
 
     sys.argv = sys.argv[:1]
-    settings = {
-        "data_path": ".",
-        "metrics": ["Hit", "NDCG"],
-        "topk": [5, 10, 20],
-        "valid_metric": "NDCG@10",
-    }
-    settings |= {
-        "load_col": {"inter": ["user_id", "item_id", "timestamp"]},
-        "metric_decimal_place": 8,
-    }
-    settings |= {"train_neg_sample_args": None} if name == "SASRec" else {}
-    config = Config(getattr(sequential_recommender, name), NAME, config_dict=settings)
+    config = Config(SASRec, NAME, ["run.yaml"])
     dataset = create_dataset(config)
-    _, valid, test = data_preparation(config, dataset)
-    model, saved = (
-        getattr(sequential_recommender, name)(config, dataset),
-        load_file(f"{name}/model.safetensors"),
-    )
-    facts = json.loads(saved["facts.json"].numpy().tobytes())
+    loaders = train, valid, test = data_preparation(config, dataset)
+    model, saved = SASRec(config, train.dataset), load_file("run/model.safetensors")
+    ids = ["[PAD]", *json.loads(saved["facts.json"].numpy().tobytes())["items"]]
     weights = {key: saved[f"model/stock.{key}"] for key in model.state_dict()}
-    for field, ids in (("user_id", facts["users"]), ("item_id", facts["items"])):
-        rows = torch.tensor(pd.Index(["[PAD]", *ids]).get_indexer(dataset.field2id_token[field]))
-        weights |= {key: table[rows] for key, table in weights.items() if len(table) == len(rows)}
+    order = torch.tensor(pd.Index(ids).get_indexer(dataset.field2id_token["item_id"]))
+    weights["item_embedding.weight"] = weights["item_embedding.weight"][order]
     model.load_state_dict(weights)
-    trainer = Trainer(config, model.to(config["device"]))
-    parts = {"valid": valid, "test": test}
-    print(json.dumps({part: trainer.evaluate(data, False) for part, data in parts.items()}))
+    trainer = Trainer(config, model.to(config.device))
+    trainer.eval_collector.data_collect(train)
+    found = {"valid": trainer.evaluate(valid, False), "test": trainer.evaluate(test, False)}
+    print(json.dumps(found | {"rows": list(map(digest, loaders))}))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stock_python")
-    parser.add_argument("--evaluate", help=argparse.SUPPRESS)
+    parser.add_argument("--as_stock", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    theirs(arguments.evaluate) if arguments.evaluate else ours(arguments.stock_python)
+    theirs() if arguments.as_stock else ours(arguments.stock_python)

@@ -7,16 +7,42 @@ from recbole_ext.errors import InputError
 from recbole_ext.system.process_tuning import tune_process
 
 if TYPE_CHECKING:
+    from recbole_ext.data.sources.convert import convert
+    from recbole_ext.recbole.loaders import create_dataset, data_preparation
+    from recbole_ext.recbole.models import GCB, TDBSR
     from recbole_ext.reports.benchmark import benchmark
     from recbole_ext.reports.tuning import tune
     from recbole_ext.runs.pipeline import run
     from recbole_ext.runs.result import Result
+    from recbole_ext.runs.script import Config, Trainer
     from recbole_ext.serving.recommender import Recommender
 
-__all__ = ["InputError", "Recommender", "Result", "benchmark", "run", "tune", "tune_process"]
+__all__ = [
+    "GCB",
+    "TDBSR",
+    "Config",
+    "InputError",
+    "Recommender",
+    "Result",
+    "Trainer",
+    "benchmark",
+    "convert",
+    "create_dataset",
+    "data_preparation",
+    "run",
+    "tune",
+    "tune_process",
+]
 
 # Imported on first use, so that `--help` and `convert` do not wait for torch.
 _HOMES = {
+    "GCB": "recbole.models",
+    "TDBSR": "recbole.models",
+    "Config": "runs.script",
+    "Trainer": "runs.script",
+    "create_dataset": "recbole.loaders",
+    "data_preparation": "recbole.loaders",
+    "convert": "data.sources.convert",
     "run": "runs.pipeline",
     "Recommender": "serving.recommender",
     "Result": "runs.result",
