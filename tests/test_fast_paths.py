@@ -88,7 +88,7 @@ def test_dropout_keeps_the_mean_and_follows_the_seed():
 
 @torch.no_grad()
 def test_dot_products_are_a_matrix_product():
-    queries, table = torch.randn(64, 16), torch.randn(50, 16)
+    queries, table = torch.randn(640, 16), torch.randn(5000, 16)
     assert_close(dot_products(queries, table), queries @ table.T)
 
 

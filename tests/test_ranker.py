@@ -82,7 +82,7 @@ def test_lateness_favors_what_users_met_last():
 def test_likeness_is_to_the_nearest_item_and_ignores_padding():
     table = torch.zeros(10, 2)
     table[:5] = torch.tensor([[0, 1], [1, 0], [0.6, 0.8], [0, 1], [-1, 0]])
-    found = describe("likeness", [[1]], [1], [2, 3, 4], embedders=[lambda items: table[items]])
+    found = describe("likeness", [[1]], [1], [2, 3, 4], embedders=[lambda items: (table, items)])
     assert found[:, 0].tolist() == pytest.approx([0.6, 0, -1])
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from recbole.data.interaction import Interaction
 
+from recbole_ext.data.clock import event_ages
 from recbole_ext.data.histories import Histories, spans
 from recbole_ext.errors import InputError
 from recbole_ext.settings.common import Settings, TrainingSettings
@@ -19,6 +20,8 @@ FUTURE = "future_items"  # the next k items, 0 where there is none: [rows, k] or
 FUTURE_BEHAVIOR = "future_behaviors"  # [rows, k]
 GAPS = "time_gaps"  # by date only, as `gap_buckets` gives them: [rows, window + 1]
 GAP_BUCKETS = 80
+AGES = "target_ages"  # by date only, in training: each target's `event_ages`, in 16 levels
+AGE_LEVELS = 16
 
 
 def gap_buckets(gaps: np.ndarray) -> np.ndarray:
@@ -170,6 +173,9 @@ class WindowBatches(Batches):
         before = np.concatenate([[0], np.cumsum(self._is_example), [0]])
         sizes = np.where(windows.lengths > 0, before[ends + 1] - before[scored_from + 1], 0)
         self._windows, self._sizes = windows[sizes > 0], sizes[sizes > 0]
+        self._ages = None
+        if settings.split == "date":
+            self._ages = (2 * np.log2(1 + 200 * event_ages(train))).astype(np.int8)
         self._scored = replace(self._windows, starts=scored_from[sizes > 0])
 
     def __len__(self) -> int:
@@ -187,4 +193,8 @@ class WindowBatches(Batches):
         future = np.zeros((len(windows), self.settings.MAX_ITEM_LIST_LENGTH, self.steps), np.int64)
         found = self._future(positions + 1)
         future[rows, positions - windows.starts[rows]] = self.train.items[found] * (found >= 0)
-        return interaction_of(windows, self.settings, **{FUTURE: future})
+        fields = {FUTURE: future}
+        if self._ages is not None:
+            targets = replace(windows, starts=windows.starts + 1, ends=windows.ends + 1)
+            fields[AGES] = targets.padded(self._ages, future.shape[1])
+        return interaction_of(windows, self.settings, **fields)

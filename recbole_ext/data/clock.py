@@ -33,6 +33,17 @@ class Clock:
         return np.asarray(at[rows] - back * at.dtype.type(self.gap))
 
 
+def event_ages(train: Histories) -> np.ndarray:
+    """For each of `train.events()`, the share of all events that came later.
+
+    As a clock this needs no unit, stands still at night, and is not moved by a few stray times.
+    """
+    _, moments, counts = np.unique(
+        train.times[train.events()[1]], return_inverse=True, return_counts=True
+    )
+    return np.asarray((1 - counts.cumsum() / counts.sum()).astype(np.float32)[moments])
+
+
 def are_positions(events: Histories) -> bool:
     """Whether the times only count each user's events, so that they say nothing across users."""
     filled = events[events.lengths > 0]

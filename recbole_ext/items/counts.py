@@ -7,22 +7,12 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
+from recbole_ext.data.clock import event_ages
 from recbole_ext.data.histories import Histories, spans
 from recbole_ext.system.tensors import Fitted
 
 # The half-life of "what sells now", where validation chooses no other.
 TRENDING_HALF_LIFE = 0.02
-
-
-def event_ages(train: Histories) -> np.ndarray:
-    """For each of `train.events()`, the share of all events that came later.
-
-    As a clock this needs no unit, stands still at night, and is not moved by a few stray times.
-    """
-    _, moments, counts = np.unique(
-        train.times[train.events()[1]], return_inverse=True, return_counts=True
-    )
-    return np.asarray((1 - counts.cumsum() / counts.sum()).astype(np.float32)[moments])
 
 
 def decayed_sales(train: Histories, n_items: int, half_lives: list[float]) -> Tensor:

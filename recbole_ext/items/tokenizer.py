@@ -95,6 +95,7 @@ class ItemTokenizer(Fitted):
         """Each item's share of the training events."""
         return self._derived().shares
 
+    @torch.inference_mode(False)  # Ranking may build it first, and training use it later.
     def _derived(self) -> _Derived:
         # Fitting, loading and moving to a device each put a new tensor in `codes`.
         if self._cache is None or self._cache.codes is not self.codes:

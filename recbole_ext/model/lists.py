@@ -1,8 +1,10 @@
 """Ranked lists, and the items that may be in them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -105,15 +107,15 @@ class ItemFilter:
 
     def bars(self, items: Tensor) -> Tensor:
         """[histories, candidates] -> [histories, candidates]"""
-        return self.bars_pairs(torch.arange(len(items), device=items.device)[:, None], items)
-
-    def bars_pairs(self, rows: Tensor, items: Tensor) -> Tensor:
-        """Whether each history may not get each item."""
-        barred = torch.zeros_like(items, dtype=torch.bool)
-        if len(self.rows):
-            keys, pairs = (self.rows << 32 | self.items).sort().values, rows << 32 | items
-            barred = keys[torch.searchsorted(keys, pairs).clamp(max=len(keys) - 1)] == pairs
+        rows = torch.arange(len(items), device=items.device)[:, None]
+        barred = torch.isin(rows << 32 | items, self.rows << 32 | self.items)
         return barred if self.allowed is None else barred | ~self.allowed[items]
+
+    @cached_property
+    def sorted_pairs(self) -> np.ndarray:
+        """The barred pairs, with the history in the high bits, and one last that is no pair."""
+        pairs = (self.rows << 32 | self.items).numpy()
+        return np.sort(np.append(pairs, np.iinfo(np.int64).max))
 
     def apply(self, scores: Tensor) -> Tensor:
         """Set what is barred, and padding, to -inf, in place. [histories, items]"""

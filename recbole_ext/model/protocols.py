@@ -57,8 +57,8 @@ class HasSemanticIds(Protocol):
 
 @runtime_checkable
 class EmbedsItems(Protocol):
-    def embed_items(self, items: Tensor) -> Tensor:
-        """The learnt unit vectors of distinct items. [n] -> [n, d]"""
+    def item_embeddings(self, items: Tensor) -> tuple[Tensor, Tensor]:
+        """A table of learnt unit vectors, and each of these items' row in it."""
 
 
 @runtime_checkable

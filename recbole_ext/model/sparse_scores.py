@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.histories import spans
-from recbole_ext.model.lists import ItemFilter, RankedLists, best_of, by_row
+from recbole_ext.model.lists import ItemFilter, RankedLists
 
 _ITEM_BITS = (1 << 32) - 1
+_PLACE_BITS = 14  # No history has more cells than `limits.COUNTED_EVENTS`.
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,20 @@ class Cells:
 
     def best(self, scores: Tensor, count: int, item_filter: ItemFilter) -> RankedLists:
         """Each history's best items that pass the filter. [cells] -> [histories, count]"""
-        rows, items = self.rows, self.items
-        scores = scores.masked_fill(item_filter.bars_pairs(rows, items), -torch.inf)
-        table = by_row(rows, scores, self.n_rows, -torch.inf)[0]
-        return best_of(table, by_row(rows, items, self.n_rows, 0)[0], count)
+        values = scores.float().numpy() + 0
+        kept = np.flatnonzero((values > -np.inf) & _passes(self.keys, item_filter))
+        rows, bits = self.keys[kept] >> 32, values[kept].view(np.int32).astype(np.int64)
+        places = _places_in_rows(rows)
+        # One integer holds the row, the score's rank among floats and the place, to sort at once.
+        falling = (1 << 31) - 1 - (bits ^ ((bits >> 31) & 0x7FFFFFFF))
+        ordered = np.sort((rows << 32 | falling) << _PLACE_BITS | places) % (1 << _PLACE_BITS)
+        top = places < count
+        chosen = kept[(np.arange(len(kept)) - places + ordered)[top]]
+        items = np.zeros((self.n_rows, count), np.int64)
+        best = np.full(items.shape, -np.inf, np.float32)
+        items[rows[top], places[top]] = self.keys[chosen] & _ITEM_BITS
+        best[rows[top], places[top]] = values[chosen]
+        return RankedLists(torch.from_numpy(items), torch.from_numpy(best))
 
     def look_up(self, values: Tensor, items: Tensor) -> Tensor:
         """Zeros where there is no cell. [cells, f], [histories, n] -> [histories, n, f]"""
@@ -61,11 +72,29 @@ class Cells:
 
 def first_allowed(order: Tensor, count: int, n_rows: int, item_filter: ItemFilter) -> Tensor:
     """For each history, the first items of one order that pass its filter. -> [histories, count]"""
+    items = order.numpy()
     if item_filter.allowed is not None:
-        order = order[item_filter.allowed[order]]
-    barred = np.bincount(item_filter.rows.numpy(), minlength=n_rows)
-    lengths = np.minimum(count + barred, len(order))
-    rows, places = map(torch.from_numpy, spans(np.zeros_like(lengths), lengths))
-    passed = ~item_filter.bars_pairs(rows, order[places])
-    table = by_row(rows[passed], order[places[passed]], n_rows, 0)[0][:, :count]
-    return torch.nn.functional.pad(table, (0, count - table.shape[1]))
+        items = items[item_filter.allowed.numpy()[items]]
+    lengths = np.minimum(
+        count + np.bincount(item_filter.rows.numpy(), minlength=n_rows), len(items)
+    )
+    rows, places = spans(np.zeros_like(lengths), lengths)
+    passed = _passes(rows << 32 | items[places], item_filter)
+    rows, items = rows[passed], items[places[passed]]
+    table, places = np.zeros((n_rows, count), np.int64), _places_in_rows(rows)
+    table[rows[places < count], places[places < count]] = items[places < count]
+    return torch.from_numpy(table)
+
+
+def _passes(keys: np.ndarray, item_filter: ItemFilter) -> np.ndarray:
+    """NumPy costs a third of torch for each call, which is most of the time for one history."""
+    barred = item_filter.sorted_pairs
+    passed = barred[np.searchsorted(barred, keys)] != keys
+    if item_filter.allowed is not None:
+        passed &= item_filter.allowed.numpy()[keys & _ITEM_BITS]
+    return np.asarray(passed)
+
+
+def _places_in_rows(rows: np.ndarray) -> np.ndarray:
+    counts = np.bincount(rows)
+    return np.asarray(np.arange(len(rows)) - (counts.cumsum() - counts)[rows])

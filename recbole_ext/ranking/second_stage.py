@@ -1,6 +1,6 @@
 """What any second stage does: pool the candidates, describe them, and order them by a score."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from recbole_ext.model.base import Choices, MultiStepRecommender
 from recbole_ext.model.lists import ItemFilter, RankedLists, best_of_normalized
 from recbole_ext.model.protocols import EmbedsItems, HasItemVectors
 from recbole_ext.ranking.features import FEATURES
-from recbole_ext.ranking.features.base import COMPARED, Evidence, Request
+from recbole_ext.ranking.features.base import COMPARED, Embedder, Evidence, Request
 
 _OWN_VECTOR_SIZE = 128
 
@@ -95,16 +95,14 @@ class SecondStage(nn.Module):
         embedders = self._embedders(model)
         return Request(histories, now, latest, model.n_items, topk, item_filter, embedders)
 
-    def _embedders(self, model: MultiStepRecommender) -> list[Callable[[Tensor], Tensor]]:
+    def _embedders(self, model: MultiStepRecommender) -> list[Embedder]:
         vectors = (
             model.get_item_vectors() if isinstance(model, HasItemVectors) else self.item_vectors
         )
         assert vectors
         table = vectors.values
-        embedders = [lambda items: table.index_select(0, items.to(table.device)).cpu()]
-        if isinstance(model, EmbedsItems):
-            embedders.append(lambda items: model.embed_items(items.to(model.device)).cpu())
-        return embedders
+        embedders: list[Embedder] = [lambda items: (table, items)]
+        return [*embedders, model.item_embeddings] if isinstance(model, EmbedsItems) else embedders
 
 
 def _pooled(

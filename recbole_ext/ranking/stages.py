@@ -81,7 +81,7 @@ class Stages:
                 steps = self.ranker.candidates(model, batch, found, 1, item_filter)
             yield queries[rows], weights[rows], steps
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def rank(self, histories: Histories, topk: int, item_filter: ItemFilter) -> RankedLists:
         model = self.model
         if model.chosen("step_lists") == "chains":
@@ -97,7 +97,7 @@ class Stages:
             found.scores[rows] = self.popularity[items].masked_fill(items == 0, -torch.inf)[:, None]
         return found
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def chains(
         self, histories: Histories, topk: int, item_filter: ItemFilter, no_repeat: bool
     ) -> Chains:
@@ -145,7 +145,8 @@ class Stages:
     def _batches(
         self, histories: Histories, exclude_seen: bool, allowed: Tensor | None, size: int
     ) -> Iterator[tuple[slice, Histories, ItemFilter]]:
-        self.model.eval()
+        if self.model.training:
+            self.model.eval()
         starts = range(0, len(histories), size)
         for start in progress(starts, "rank", self.model.settings.show_progress):
             batch = histories[(rows := slice(start, start + size))]

@@ -71,7 +71,7 @@ class StepSettings(GCBSettings):
     evidence_weight: Weight | Literal["auto"] | None = None
     """Replaces the learnt ranker by a fixed sum of three features, with this weight."""
     time_gaps: bool = True
-    """When split by date, read the time between events, and until the list is shown."""
+    """When split by date, read the time between events, until a target, and since it."""
     step_lists: Literal["marginal", "chains"] = "marginal"
     """`marginal` predicts each step directly; `chains` reads the lists off whole chains."""
     chain_beams: BeamWidth = 10

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
 
-from recbole_ext.data.batches import FUTURE, GAPS, Batches, WindowBatches
+from recbole_ext.data.batches import AGES, FUTURE, GAPS, Batches, WindowBatches
 from recbole_ext.data.catalogue import Catalogue
 from recbole_ext.data.histories import Histories
 from recbole_ext.items.trie import Children
@@ -18,6 +18,7 @@ from recbole_ext.model.gcb.items import ItemEmbedding
 from recbole_ext.model.gcb.model import GCB
 from recbole_ext.model.gcb.search import Beams, search
 from recbole_ext.model.gcb.settings import StepSettings
+from recbole_ext.model.layers.embedding_cache import CachedEmbeddings
 from recbole_ext.model.layers.item_table import ItemTable
 from recbole_ext.model.layers.matmul import dot_products, look_up
 from recbole_ext.model.layers.negatives import draw_candidates
@@ -28,7 +29,7 @@ from recbole_ext.model.layers.time_gaps import TimeGaps
 from recbole_ext.model.lists import ItemFilter, RankedLists, best_of_normalized, top_items
 
 
-class StepGCB(GCB):
+class StepGCB(GCB, CachedEmbeddings):
     """Models the item j steps ahead, for each j, straight from the history's state."""
 
     settings_class = StepSettings
@@ -148,16 +149,20 @@ class StepGCB(GCB):
         states: Tensor = self.encoder(inputs, packing).index_select(0, slots)
         if self.time_gaps:
             waits = packing.take(interaction[GAPS][:, 1:]).flatten()[slots]
-            states = states + self.time_gaps.until_target(waits)
+            ages = (
+                packing.take(interaction[AGES]).flatten()[slots]
+                if AGES in interaction
+                else 0 * waits
+            )
+            states = states + self.time_gaps.until_target(waits, ages)
         return states
 
     def _step_states(self, interaction: Interaction) -> Iterator[tuple[Tensor, Tensor]]:
         history, lengths = self._history(interaction)
         packing = pack(lengths)
         history = packing.take(history)
-        items, index = history.unique(return_inverse=True)
         states = self._encode(
-            look_up(self.embed_items(items), index), interaction, packing, packing.last
+            look_up(*self.item_embeddings(history)), interaction, packing, packing.last
         )
         seen = _latest_first(history, packing, packing.last)
         for step in range(self.steps):
@@ -182,8 +187,7 @@ class StepGCB(GCB):
 
     def _rescore(self, states: Tensor, items: Tensor, scores: Tensor) -> Tensor:
         """Mix the codes' log-probabilities with the cosines between history and item."""
-        distinct, index = items.unique(return_inverse=True)
-        found = look_up(self.embed_items(distinct), index)
+        found = look_up(*self.item_embeddings(items))
         cosines = (found @ self._queries(states)[:, :, None])[:, :, 0]
         return cosines.lerp(scores.nan_to_num(neginf=0), self.settings.code_score_weight)
 

@@ -16,6 +16,7 @@ from recbole_ext.data.histories import Histories
 from recbole_ext.errors import InputError
 from recbole_ext.model.base import Choices, TrainedRecommender
 from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.embedding_cache import CachedEmbeddings
 from recbole_ext.model.layers.matmul import dot_products, look_up
 from recbole_ext.model.layers.negatives import draw_candidates
 from recbole_ext.model.layers.steps import StepShift
@@ -51,7 +52,7 @@ class Encoded(NamedTuple):
     on_trend: Tensor  # [rows, length]
 
 
-class TDBSR(TrainedRecommender):
+class TDBSR(TrainedRecommender, CachedEmbeddings):
     """Trend-Detection and Diversity-Aware for Multi-Behavior Sequential Recommendation."""
 
     settings_class = TDBSRSettings

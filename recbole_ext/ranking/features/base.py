@@ -14,6 +14,8 @@ from recbole_ext.settings.common import Settings
 from recbole_ext.system.tensors import Fitted
 
 COMPARED = 20  # the latest items of a history that candidates are compared with
+# From known items to a table of unit vectors, and each item's row in it.
+Embedder = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Request:
     n_items: int  # the size of the catalogue
     topk: int
     item_filter: ItemFilter
-    embedders: Sequence[Callable[[Tensor], Tensor]]  # each: distinct known items -> unit vectors
+    embedders: Sequence[Embedder]
 
 
 class Evidence(NamedTuple):

@@ -5,9 +5,10 @@ import scipy.sparse
 import torch
 
 from recbole_ext.data.catalogue import Catalogue
+from recbole_ext.data.clock import event_ages
 from recbole_ext.data.histories import Histories
 from recbole_ext.items.cooccurrence import follower_counts
-from recbole_ext.items.counts import NeighborTable, entries_of, event_ages, strongest_in_each_row
+from recbole_ext.items.counts import NeighborTable, entries_of, strongest_in_each_row
 from recbole_ext.model.sparse_scores import Cells
 from recbole_ext.ranking.features.base import Evidence, Feature, Request
 from recbole_ext.settings.common import Settings

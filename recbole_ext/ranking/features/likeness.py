@@ -6,28 +6,36 @@ from torch import Tensor
 from recbole_ext.model.layers.matmul import look_up
 from recbole_ext.ranking.features.base import COMPARED, Evidence, Feature, Request
 
+_ROWS_AT_ONCE = 8  # Their candidates' vectors then stay in the processor's cache.
+
 
 class Likeness(Feature):
     """Its first value is the cosine to the nearest item, summed over the kinds of vector."""
 
     def read(self, request: Request) -> Evidence:
         latest = request.latest
-        weights = 0.8 ** torch.arange(COMPARED) * (latest > 0)
-        weights = weights / weights.sum(dim=1, keepdim=True).clamp(min=1e-6)
+        real = (latest > 0)[:, None, :, None]
+        # The last item alone, and a mean over all of them that favors the latest.
+        weights = (
+            torch.stack([torch.arange(COMPARED) == 0, 0.8 ** torch.arange(COMPARED)], 1) * real
+        )
+        weights = weights / weights.sum(dim=2, keepdim=True).clamp(min=1e-6)
 
         def describe(items: Tensor) -> Tensor:
             known = items * (items < request.n_items)
-            distinct, index = torch.cat([known, latest], dim=1).unique(return_inverse=True)
-            found, met = index.split([items.shape[1], COMPARED], dim=1)
-            nearest, others = [], []
-            for embed in request.embedders:
-                table = embed(distinct)
-                cosines = (look_up(table, found) @ look_up(table, met).mT) * (known > 0)[:, :, None]
-                nearest.append(cosines.masked_fill(latest[:, None] == 0, -1).amax(dim=2))
-                others += [
-                    cosines[:, :, 0] * (latest[:, :1] > 0),
-                    (cosines @ weights[:, :, None])[:, :, 0],
-                ]
-            return torch.stack([torch.stack(nearest).sum(dim=0), *nearest, *others], dim=2)
+            kinds = [_cosines(*embed(torch.cat([known, latest], 1))) for embed in request.embedders]
+            cosines = torch.stack(kinds, dim=1) * (known > 0)[:, None, :, None]
+            nearest = cosines.masked_fill(~real.mT, -1).amax(dim=3).mT
+            means = (cosines @ weights).transpose(1, 2).flatten(2)
+            return torch.cat([nearest.sum(dim=2, keepdim=True), nearest, means], dim=2)
 
         return Evidence(describe)
+
+
+def _cosines(table: Tensor, index: Tensor) -> Tensor:
+    """Between the candidates and the history. -> [rows, candidates, COMPARED]"""
+    parts = []
+    for rows in index.split(_ROWS_AT_ONCE if table.is_cpu else len(index)):
+        vectors = look_up(table, rows.to(table.device))
+        parts.append(vectors[:, :-COMPARED] @ vectors[:, -COMPARED:].mT)
+    return torch.cat(parts).cpu()

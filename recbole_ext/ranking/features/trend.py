@@ -60,7 +60,7 @@ class Trend(Feature):
             return torch.cat([rows_of(self.totals, items), windows], dim=2)
 
         count, n_rows = max(_CANDIDATES, request.topk), len(request.histories)
-        lists = [first_allowed(o.long(), count, n_rows, request.item_filter) for o in self.orders]
+        lists = [first_allowed(o, count, n_rows, request.item_filter) for o in self.orders]
         return Evidence(describe, lists)
 
     def _until(self, items: Tensor, now: Tensor) -> Tensor:
