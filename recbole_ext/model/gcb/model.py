@@ -13,7 +13,7 @@ from recbole_ext.model.base import Choices, TrainedRecommender
 from recbole_ext.model.gcb.settings import GCBSettings
 from recbole_ext.system.hardware import chunk_multiplier
 
-_TRAINING_TARGETS = 2_400_000
+_TRAINING_TARGETS = 2_000_000
 
 
 class GCB(TrainedRecommender):
