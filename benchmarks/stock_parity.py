@@ -59,6 +59,7 @@ def ours(stock_python):
     from recbole_ext.settings.yaml_files import RECBOLE
 
     events = pd.read_csv(RECBOLE / "dataset_example/ml-100k/ml-100k.inter", sep="\t")
+    del events["rating:float"]
     events["timestamp:float"] = events["timestamp:float"].astype("float32").astype("int64")
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, NAME).mkdir()
@@ -105,7 +106,10 @@ def theirs():
     weights["item_embedding.weight"] = weights["item_embedding.weight"][order]
     model.load_state_dict(weights)
     trainer = Trainer(config, model.to(config.device))
-    trainer.eval_collector.data_collect(train)
+    # RecBole 1.2.1's collector fails on these two, which are no tensors, so they go round it.
+    counts = {"data.num_items": dataset.item_num, "data.count_items": train.dataset.item_counter}
+    score = trainer.evaluator.evaluate
+    trainer.evaluator.evaluate = lambda collected: score(collected._data_dict | counts)
     found = {"valid": trainer.evaluate(valid, False), "test": trainer.evaluate(test, False)}
     print(json.dumps(found | {"rows": list(map(digest, loaders))}))
 

@@ -69,7 +69,7 @@ def _add_switch(parser: _Parser, name: str, text: str) -> None:
 
 def _add_model_and_dataset(parser: _Parser) -> None:
     parser.add_argument(
-        "-m", "--model", help="GCB, TDBSR, Popularity, Recency, or one of RecBole's"
+        "-m", "--model", help="GCB, TDBSR, a rule, one of RecBole's, or my_file.py:MyModel"
     )
     parser.add_argument("-d", "--dataset", help="a folder under data_path, or one to download")
 
@@ -117,6 +117,7 @@ def _tune(parser: _Parser, arguments: list[str]) -> None:
 def _recommend(parser: _Parser, arguments: list[str]) -> None:
     """Recommend items for each history in a file of events, as tab-separated rows."""
     parser.add_argument("--model_dir", required=True, help="a run's folder")
+    parser.add_argument("--model", help="for a class of your own, as my_file.py:MyModel")
     parser.add_argument(
         "--histories", required=True, type=Path, help="events, in any form that convert reads"
     )

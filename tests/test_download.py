@@ -141,6 +141,17 @@ def test_a_recbole_users_own_folder_is_cut_to_its_5_core():
         assert list(catalogue.item_text.columns) == ["categories", "title"]
 
 
+def test_a_download_that_comes_split_keeps_its_parts(served):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for part in ("train", "test"):
+            rows = "user_id:token\titem_id_list:token_seq\titem_id:token\n" + "u\ta b\tc\n" * 10
+            archive.writestr(f"x/sessions.{part}.inter", rows)
+    served["b.zip"] = content.getvalue()
+    assert len(split_of("listed", benchmark_filename="train,test").test) == 10
+    assert files_written() == ["listed.test.inter", "listed.train.inter"]
+
+
 def test_a_dataset_on_recboles_list_is_unpacked_under_its_name(served):
     served["b.zip"] = beauty_zip()
     assert len(load("listed").users.ids) == 7

@@ -105,7 +105,7 @@ def test_the_old_run_stays_until_the_new_one_is_resumed_to_its_end(go, old, monk
     write({"out/notes.txt": b"mine"})
     assert resume().model == Result.load("out").model == "FPMC"
     assert "resuming after epoch 1" in Path("out/run.log").read_text()
-    assert set(os.listdir("out")) == {*OF_A_RUN, "notes.txt"}
+    assert set(os.listdir("out")) == {*OF_A_RUN, "notes.txt", "tensorboard"}
 
 
 def test_a_swap_that_is_cut_short_at_any_step_is_finished_later(monkeypatch):

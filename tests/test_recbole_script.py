@@ -52,6 +52,18 @@ def test_the_script_trains_the_model_that_run_does(trained, data_path, cls, name
     assert ours.equals(runs)
 
 
+@pytest.mark.parametrize("cls", [GCB, TDBSR])
+def test_our_loaders_rows_keep_behaviors_and_time_gaps(data_path, cls):
+    model, _, train, valid, _ = prepared(cls, "multi", data_path, split="date", valid_from=0.5)
+    assert model.calculate_loss(next(iter(train)).to(model.device)).isfinite()
+    ((rows, *_),) = valid
+    rows = rows[rows["item_length"] > 0].to(model.device)
+    with torch.no_grad():
+        for parameter in model.eval().parameters():  # Some start at zero.
+            parameter += 0.05 * torch.randn_like(parameter)
+        assert model.full_sort_predict(rows).equal(model.core.full_sort_predict(rows))
+
+
 def test_a_class_runs_as_its_name_does(trained):
     assert trained(GCB).test == trained("GCB").test
 

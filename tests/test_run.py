@@ -49,7 +49,7 @@ def test_a_run_leaves_its_folder_and_nothing_else(data_path, capsys):
     (folder,) = Path("saved").iterdir()
     assert os.listdir() == ["saved"]
     assert {"config.yaml", "run.log", "model.safetensors", "result.json"} <= set(os.listdir(folder))
-    assert not any(path.is_dir() for path in folder.iterdir())
+    assert [path.name for path in folder.iterdir() if path.is_dir()] == ["tensorboard"]
     facts = json.loads((folder / "result.json").read_text())
     assert set(facts["seconds"]) == {"data", "tokenize", "train", "evaluate", "total"}
     assert (facts["users"], facts["items"], facts["target_len"], facts["seed"]) == (80, 60, 2, 2020)

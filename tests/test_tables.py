@@ -9,6 +9,7 @@ ROW = {
     **{"ranker": True, "seeds": 1, "users": 9, "split_hash": "f0", "loss": "CE", "tuning": "none"},
     **{"choices": "", "device": "cpu", "seconds": 1, "coverage": 1, "cutoff": 10, "p": 0.5},
     **{"low": 0.1, "high": 0.3, "best_baseline": "", "mhr@10": 0.4, "mndcg@10": 0.2},
+    "mode": "full",
 }
 
 

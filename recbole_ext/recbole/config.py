@@ -38,7 +38,7 @@ def resolve_settings(
     layer = {} if complete else dataset_layer(str(dataset), given.get("data_path", "dataset"))
     preset = None if complete else given.get("preset")
     if not complete:
-        given = _translated(given, layer)
+        given = _translated(given, layer, typed)
     is_ours = isinstance(model, type) and issubclass(model, MultiStepRecommender)
     if not is_ours and (not isinstance(model, str) or model not in MODELS):
         return _recbole_settings(model, layer, preset, given, typed)
@@ -67,15 +67,19 @@ def given_class(settings: Settings) -> type | None:
     return cls if is_users_own(cls) else None
 
 
-def _translated(given: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
-    """Doing this to a run's own settings changes nothing, since they leave nothing to imply."""
+def _translated(
+    given: dict[str, Any], layer: dict[str, Any], typed: frozenset[str]
+) -> dict[str, Any]:
+    """A setting that is given wins over one that is implied, so a run's own stay as they are."""
     split, refused = translation.from_eval_args(given)
     if refused := [*refused, *keys.unsupported(given)]:
         raise InputError(f"not supported: {'; '.join(refused)}. See docs/recbole-keys.md")
-    implied = translation.from_load_col(given, layer) | (split if "eval_args" in given else {})
+    implied = translation.from_load_col(given, layer) | split
     device = {} if given.get("gpu_id") is None else translation.from_gpu_id(given["gpu_id"])
     unset = [key for key in ("RATING_FIELD", "encoding", "metrics") if given.get(key) is None]
     dropped = {*keys.TRANSLATED, *keys.NOT_SUPPORTED, *unset}
+    if "eval_args" in typed:  # It then lies over the files, as any typed value does.
+        dropped |= split.keys() - typed
     return implied | {key: given[key] for key in given if key not in dropped} | device
 
 
@@ -91,7 +95,7 @@ def _recbole_settings(
 
     cls, name = find_recbole_class(model), given["model"]
     defaults, families = model_defaults(cls), [base.__name__ for base in cls.__mro__]
-    values = defaults | layer
+    values = defaults | layer | translation.for_baseline(given)
     values |= preset_layer(preset, name, families) | given
     declared = [*BaselineSettings.names(), *defaults]
     if is_users_own(cls):  # Only once it is built is it known what such a class reads.

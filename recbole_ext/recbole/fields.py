@@ -1,6 +1,7 @@
 """The fields of RecBole's batches beyond items: lists of any column, and features."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_ext.data.batches import interaction_of
+from recbole_ext.data.batches import FUTURE_BEHAVIOR, interaction_of
 from recbole_ext.data.catalogue import Catalogue
 from recbole_ext.data.features import COLUMN, Column, Table
 from recbole_ext.data.histories import Histories
@@ -66,7 +67,9 @@ class Fields:
     def training_rows(self, histories: Histories) -> Interaction:
         """Each history, with the event that follows it as its target."""
         targets = {self.settings.ITEM_ID_FIELD: histories.items[histories.ends]}
-        batch = interaction_of(histories, self.settings, **targets)
+        targets[FUTURE_BEHAVIOR] = histories.behaviors[histories.ends, None]
+        before = replace(histories, at=histories.times[histories.ends])
+        batch = interaction_of(before, self.settings, **targets)
         return self.completed(batch, histories, self.of_targets(histories))
 
     def of_targets(self, histories: Histories) -> dict[str, Tensor]:

@@ -1,5 +1,6 @@
 """GCB and TDBSR as RecBole models, for our `Trainer` and for RecBole's own."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,7 +11,7 @@ from recbole.model.abstract_recommender import SequentialRecommender
 from recbole.utils import InputType
 from torch import Tensor, nn
 
-from recbole_ext.data.batches import SELECTED
+from recbole_ext.data.batches import BEHAVIORS, FUTURE_BEHAVIOR, GAPS, SELECTED
 from recbole_ext.data.catalogue import Catalogue
 from recbole_ext.data.dataset import Dataset
 from recbole_ext.data.histories import Histories
@@ -46,9 +47,11 @@ class CoreModel(SequentialRecommender):
         self.BEHAVIOR = config["BEHAVIOR_FIELD"] or "behavior"
         self.BEHAVIOR_SEQ = self.BEHAVIOR + config["LIST_SUFFIX"]
         self._stepped: Interaction | None = None
+        self._target: int | None = None
         is_ours = isinstance(dataset, SplitDataset) and config["model"] == self.core_name
         if is_ours:
             settings, data = config.settings, dataset.split.before_valid
+            self._target = data.catalogue.target_behavior
         else:
             settings = _settings_from_stock(self.core_name, config)
             data = self._data_from_stock(settings, dataset)
@@ -66,7 +69,7 @@ class CoreModel(SequentialRecommender):
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         """RecBole's row for each target becomes the network's own batch, with that one target."""
         self._finish_step()
-        sequences = self._histories(interaction, with_target=True)
+        sequences = self.core.visible(self._histories(interaction, with_target=True))
         is_last = np.isin(np.arange(len(sequences.items)), sequences.ends - 1)
         batches = self.core.batches(sequences.with_columns(**{SELECTED: is_last}))
         losses = []
@@ -82,14 +85,15 @@ class CoreModel(SequentialRecommender):
     def predict(self, interaction: Interaction) -> Tensor:
         """RecBole repeats a history for each item that it asks about, and here it is read once."""
         self._finish_step()
-        lists = [interaction[f] for f in (self.ITEM_SEQ, self.BEHAVIOR_SEQ) if f in interaction]
+        fields = (self.ITEM_SEQ, self.BEHAVIOR_SEQ, BEHAVIORS, GAPS)
+        lists = [interaction[field] for field in fields if field in interaction]
         rows = torch.cat(lists, dim=1).cpu().numpy()
         _, first, places = np.unique(rows, return_index=True, return_inverse=True, axis=0)
         scores = self._scores(self._histories(interaction)[first])
         return scores[torch.from_numpy(places.ravel()), interaction[self.ITEM_ID]]
 
     def _scores(self, histories: Histories) -> Tensor:
-        size = self.core.batch_rows()
+        size, histories = self.core.batch_rows(), self.core.visible(histories)
         parts = (histories[start : start + size] for start in range(0, len(histories), size))
         return torch.cat([self.core.full_sort_predict(self.core.interaction(p)) for p in parts])
 
@@ -100,28 +104,37 @@ class CoreModel(SequentialRecommender):
             self._stepped = None
 
     def _histories(self, rows: Interaction, with_target: bool = False) -> Histories:
-        """In RecBole every event is a target, and a behavior is a column like any other."""
+        """From RecBole's rows, in which every event is a target, or from those of our loaders."""
         lengths = rows[self.ITEM_SEQ_LEN].cpu().numpy()
         filled = np.arange(rows[self.ITEM_SEQ].shape[1]) < lengths[:, None]
 
-        def flat(field: str, list_field: str) -> np.ndarray:
-            values = rows[list_field].cpu().numpy()[filled]
-            if not with_target:
-                return np.asarray(values)
-            return np.insert(values, np.cumsum(lengths), rows[field].cpu().numpy())
+        def flat(lists: Tensor, targets: Tensor | None) -> np.ndarray:
+            values = np.asarray(lists.cpu().numpy()[filled])
+            if not with_target or targets is None:
+                return values
+            return np.insert(values, np.cumsum(lengths), targets.cpu().numpy().ravel())
 
-        items = flat(self.ITEM_ID, self.ITEM_SEQ)
-        has_behaviors = (
-            self.BEHAVIOR_SEQ in rows and not rows[self.BEHAVIOR_SEQ].is_floating_point()
-        )
-        return Histories.from_lengths(
+        fields = rows.interaction
+        items = flat(rows[self.ITEM_SEQ], fields.get(self.ITEM_ID))
+        behaviors, times, at = np.ones_like(items), np.arange(len(items), dtype=float), None
+        if BEHAVIORS in rows:
+            behaviors = flat(rows[BEHAVIORS], fields.get(FUTURE_BEHAVIOR))
+        elif self.BEHAVIOR_SEQ in rows and not rows[self.BEHAVIOR_SEQ].is_floating_point():
+            behaviors = flat(rows[self.BEHAVIOR_SEQ], fields.get(self.BEHAVIOR))
+        if GAPS in rows:  # Any times will do that have gaps of these sizes.
+            buckets = rows[GAPS].cpu()
+            moments = (1.5 * 2.0 ** (buckets.double() - 17) * (buckets > 0)).cumsum(dim=1)
+            times = flat(moments[:, :-1], moments[:, -1])
+            at = moments[:, -1].numpy()
+        histories = Histories.from_lengths(
             rows[self.USER_ID].cpu().numpy(),
             lengths + with_target,
             items=items,
-            behaviors=flat(self.BEHAVIOR, self.BEHAVIOR_SEQ) if has_behaviors else 0 * items + 1,
-            is_target=items > 0,
-            times=np.arange(len(items), dtype=float),
+            behaviors=behaviors,
+            is_target=behaviors == self._target if self._target else items > 0,
+            times=times,
         )
+        return replace(histories, at=at)
 
     def _data_from_stock(self, settings: Settings, dataset: Any) -> TrainingData:
         """Each user's training events: the history of their first row, and each row's target."""

@@ -1,4 +1,4 @@
-"""What RecBole's keys mean, as settings of ours. A setting that the user gave always wins."""
+"""What RecBole's keys mean, as settings of ours."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -28,9 +28,9 @@ def from_eval_args(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]
     elif split not in (None, "None"):
         refused.append(f"eval_args.split: {split}")
 
-    mode = args.get("mode") or "full"
+    mode = args.get("mode") or {}
     modes = mode if isinstance(mode, dict) else {"valid": mode}
-    for part in ("valid", "test"):
+    for part in ("valid", "test") if modes else ():
         settings[f"{part}_mode"] = modes.get(part, modes.get("valid", modes.get("test", "full")))
     if "labeled" in modes.values():
         refused.append("eval_args.mode: labeled")
@@ -73,7 +73,8 @@ def from_gpu_id(value: Any) -> dict[str, Any]:
 def for_baseline(given: Mapping[str, Any]) -> dict[str, Any]:
     """RecBole's rate is constant and its patience counts epochs, so our defaults step aside."""
     settings: dict[str, Any] = {}
-    if "learning_rate" in given and not {"warmup_steps", "decay_share"} & given.keys():
+    has_schedule = given.get("preset") or {"warmup_steps", "decay_share"} & given.keys()
+    if "learning_rate" in given and not has_schedule:
         settings |= {"warmup_steps": 0, "decay_share": 0}
     if "stopping_step" in given:
         settings["eval_step"] = 1

@@ -13,9 +13,10 @@ from recbole_ext.system.files import write_text
 _SPLITS = {
     "leave_k_out": "Leave-k-out in time order",
     "date": "Split by date, with the last period held out",
+    "ratio": "Split by ratio in time order",
 }
 _PROTOCOL = (
-    "{splits}; test figures, over the whole catalogue. Ranking all keeps every item, and unseen "
+    "{splits}; test figures, {items}. Ranking all keeps every item, and unseen "
     "first removes what the user already had. Ranker says whether a second stage ordered the "
     "model's candidates. {steps}± is the standard deviation over seeds. The 95% interval is of "
     "{metric} over users, and p is from a paired t-test of it against the best baseline, with "
@@ -72,7 +73,11 @@ def _protocol(table: pd.DataFrame) -> str:
     named = splits if len(splits) == 1 else [f"{how} ({on})" for how, on in splits.items()]
     k = table["k"].max()
     steps = "M is the mean over the k steps. " if k > 1 else ""
-    return _PROTOCOL.format(splits=". ".join(named), steps=steps, metric=metric_label("mndcg", k))
+    mode = table["mode"].iloc[0]
+    items = "over the whole catalogue" if mode == "full" else f"among sampled items ({mode})"
+    return _PROTOCOL.format(
+        splits=". ".join(named), items=items, steps=steps, metric=metric_label("mndcg", k)
+    )
 
 
 def _sections(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -89,7 +94,8 @@ def _cells(row: pd.Series) -> dict[str, str]:
     cells = {"Ranking": row["ranking"], "Model": row["model"], "Ranker": _yes_or_no(row["ranker"])}
     for name in (f"mhr@{row['cutoff']}", f"mndcg@{row['cutoff']}"):
         spread = f" ± {row[name + '_sd']:.4f}" if row["seeds"] > 1 else ""
-        cells[metric_label(name, row["k"])] = f"{row[name]:.4f}{spread}"
+        mark = "" if row["mode"] == "full" else f" ({row['mode']})"
+        cells[metric_label(name, row["k"]) + mark] = f"{row[name]:.4f}{spread}"
     p = "" if pd.isna(row["p"]) else "below 0.001" if row["p"] < 0.001 else f"{row['p']:.3f}"
     return cells | {
         "95% interval": f"{row['low']:.4f} to {row['high']:.4f}",

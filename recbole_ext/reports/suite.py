@@ -73,6 +73,7 @@ def plan(
 ) -> list[Job]:
     """Every run, with its settings checked. A shared setting goes to the models that have it."""
     shared = (read_suite(suite) if suite else {}) | given_values(files, overrides)
+    from_files = shared.keys() - (overrides or {}).keys()
     if "seeds" in shared:
         shared["seed"] = shared.pop("seeds")
     if not shared.get("models") or not shared.get("dataset"):
@@ -99,7 +100,11 @@ def plan(
             row_as_run = replace(row, settings=given | row.settings)
             # The figures do not depend on the model that is saved, so none is trained for use.
             settings = {"refit": False, "target_len": k, "seed": seed} | row_as_run.settings
-            jobs.append(Job(row_as_run, make_settings(row.model, dataset, config_dict=settings)))
+            jobs.append(
+                Job(row_as_run, make_settings(row.model, dataset, None, settings, from_files))
+            )
+    if not all(job.settings.has_test for job in jobs):
+        raise InputError("a benchmark compares test figures, but this split holds out no test")
     return jobs
 
 

@@ -18,10 +18,11 @@ from recbole_ext.data.sources.download import data_digest
 from recbole_ext.data.splits import load_split
 from recbole_ext.data.splits.base import Split
 from recbole_ext.errors import Diverged, InputError
-from recbole_ext.recbole.config import vary
+from recbole_ext.recbole.config import given_class, vary
 from recbole_ext.runs import folder as run_folder
 from recbole_ext.runs.pipeline import given_values, make_settings
 from recbole_ext.settings.common import Settings
+from recbole_ext.settings.types import oriented
 from recbole_ext.settings.yaml_files import TypedLoader, read_settings, shipped
 from recbole_ext.system import logs, processes
 from recbole_ext.system.files import write_text
@@ -70,7 +71,7 @@ def tune(
     given = given_values(config_file_list, config_dict)
     processes.refuse_several("tune")
     given.pop("resume", None)  # A study always resumes.
-    settings = make_settings(model, dataset, config_dict=given)
+    settings = make_settings(model, dataset, None, given, given.keys() - (config_dict or {}).keys())
     choices = {
         key: values for key, values in _read_space(space, settings).items() if key not in given
     }
@@ -82,6 +83,7 @@ def tune(
     name = f"tune-{settings.model}-{Path(settings.dataset).name}"
     folder = Path(settings.output_dir or Path(settings.checkpoint_dir) / name)
     with logs.to_stderr(settings.state):
+        settings.remarks.log()
         split = load_split(settings)
     with logs.to_stderr(settings.state), _storage(folder / "study.db") as storage:
         study = _open_study(settings, choices, storage)
@@ -93,15 +95,19 @@ def tune(
             study.optimize(lambda trial: _attempt(trial, choices, settings, split), n_trials=1)
         if not study.get_trials(states=[TrialState.COMPLETE]):
             raise InputError("every trial diverged; lower the learning rates in the search space")
-        best = Tuning(
-            folder / "best.yaml", settings.valid_metric, study.best_value, study.best_params, done
-        )
+        metric, path = settings.valid_metric, folder / "best.yaml"
+        best = Tuning(path, metric, oriented(metric, study.best_value), study.best_params, done)
+    values = _with_implied(fixed | best.settings, vary(settings, **best.settings))
     header = f"# The best of {done} trials: {best.metric} {best.score:.4f} on validation.\n"
-    write_text(
-        best.path,
-        header + yaml.safe_dump(fixed | best.settings, sort_keys=False, allow_unicode=True),
-    )
+    write_text(best.path, header + yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
     return best
+
+
+def _with_implied(values: dict[str, Any], tried: Settings) -> dict[str, Any]:
+    """With what else a file needs to make these very settings, such as a rate's schedule."""
+    model, more = given_class(tried) or tried.model, {"data_path": tried.data_path}
+    made = make_settings(model, tried.dataset, None, values | more).values()
+    return values | {k: v for k, v in run_folder.essential_settings(tried).items() if v != made[k]}
 
 
 def _read_space(path: str | Path | None, settings: Settings) -> Space:
@@ -203,8 +209,9 @@ def _attempt(trial: optuna.Trial, space: Space, settings: Settings, split: Split
     except Diverged as error:
         log.info(f"trial {trial.number + 1}: {error}")
         raise optuna.TrialPruned from None
+    metric = settings.valid_metric
     log.info(
-        f"trial {trial.number + 1}: {settings.valid_metric} {score:.4f} on all validation users"
+        f"trial {trial.number + 1}: {metric} {oriented(metric, score):.4f} on all validation users"
     )
     return score
 

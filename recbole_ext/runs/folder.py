@@ -27,7 +27,7 @@ _SPARE_LOG = "recbole-ext.log"  # for when run.log is the user's
 # Changing these changes no figure.
 INCIDENTAL = (
     *("output_dir", "checkpoint_dir", "overwrite", "resume", "data_path"),
-    *("use_gpu", "gpu_id", "show_progress", "state"),
+    *("use_gpu", "gpu_id", "show_progress", "state", "log_wandb", "wandb_project"),
 )
 
 
@@ -115,7 +115,9 @@ def _log_name(folder: OutputFolder) -> str:
 def _check_same_settings(settings: Settings) -> None:
     stored = stored_settings(settings.output_dir)
     model = given_class(settings) or stored["model"]
-    before = essential_settings(resolve_settings(model, stored["dataset"], stored))
+    before = essential_settings(
+        resolve_settings(model, stored["dataset"], stored, from_files=stored)
+    )
     for key, value in essential_settings(settings).items():
         if value != before.get(key):
             raise InputError(

@@ -56,6 +56,10 @@ def _settings_from_1(model: str, old: dict[str, Any]) -> dict[str, Any]:
         "ranker": False,
         "recommend_unknown_items": False,
     }
+    # These two chose item text alone, and no file was left out of a filter.
+    for key in ("load_col", "unload_col"):
+        if old.get(key):
+            old = old | {key: {"item": old[key]["item"]} if "item" in old[key] else None}
     if model != "GCB":
         return old | added
     unused = _STEPS_ONLY if old["generator"] == "t5" else _T5_ONLY

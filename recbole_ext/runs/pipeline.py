@@ -2,8 +2,8 @@
 
 import logging
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
@@ -14,6 +14,7 @@ from recbole_ext.data.splits import load_split
 from recbole_ext.data.splits.base import Split
 from recbole_ext.errors import InputError
 from recbole_ext.recbole.config import resolve_settings
+from recbole_ext.recbole.model_file import imported
 from recbole_ext.runs import exports, migrations, saved_model
 from recbole_ext.runs import folder as run_folder
 from recbole_ext.runs.experiment import run_experiment
@@ -25,6 +26,7 @@ from recbole_ext.settings.layers import merge_settings
 from recbole_ext.settings.types import convert
 from recbole_ext.settings.yaml_files import read_settings
 from recbole_ext.system import logs, processes
+from recbole_ext.training import curves
 from recbole_ext.training.fitting import Fitter
 
 log = logging.getLogger(__name__)
@@ -36,7 +38,7 @@ def run(
     config_file_list: Sequence[str | Path] | None = None,
     config_dict: Mapping[str, Any] | None = None,
 ) -> Result:
-    """Train and evaluate a model, given by name or as a RecBole class, and save it."""
+    """Train and evaluate a model, given by name, as a class or as `file.py:Class`, and save it."""
     return run_settings(make_settings(model, dataset, config_file_list, config_dict))
 
 
@@ -53,8 +55,11 @@ def make_settings(
     dataset: str | None,
     config_file_list: Sequence[str | Path] | None = None,
     config_dict: Mapping[str, Any] | None = None,
+    from_files: Collection[str] = (),
 ) -> Settings:
-    given = given_values(config_file_list, config_dict)
+    """`from_files` names those keys of `config_dict` that were read from a file."""
+    model, given = imported(model), given_values(config_file_list, config_dict)
+    typed = set(config_dict or ()) - set(from_files)
     if convert("resume", given.get("resume", False), bool):
         stored = run_folder.stored_settings(given.get("output_dir"))
         if model and getattr(model, "__name__", model) != stored["model"]:
@@ -65,7 +70,7 @@ def make_settings(
     model, dataset = model or given.get("model"), dataset or given.get("dataset")
     if not model or not dataset:
         raise InputError("name a model and a dataset, as in --model=GCB --dataset=ml-100k")
-    return resolve_settings(model, dataset, given)
+    return resolve_settings(model, dataset, given, from_files=given.keys() - typed)
 
 
 def run_settings(settings: Settings) -> Result:
@@ -93,6 +98,7 @@ def _run(
     """Only the leader has the `folder`."""
     started = perf_counter()
     log.info(f"{settings.model} on {settings.dataset}, device {settings.device}")
+    settings.remarks.log()
     split = _read_split(settings)
     if folder:
         run_log.write_to(run_folder.begin(settings, folder, data_digest(settings)))
@@ -100,7 +106,12 @@ def _run(
     work = Path(processes.leaders_value(folder and str(folder.work)))
     fitter = Fitter(work / CHECKPOINTS, migrations.read_checkpoint)
     fitter.seconds["data"] = perf_counter() - started
-    outcome = run_experiment(settings, split, fitter, path)
+    with ExitStack() as stack:
+        recorder = folder and stack.enter_context(curves.recording(folder.place, settings))
+        fitter.on_epoch = recorder.add_epoch if recorder else None
+        outcome = run_experiment(settings, split, fitter, path)
+        if recorder:
+            recorder.add_test(outcome.result.test["all"])
     if folder:
         outcome.saved.save(folder.place(saved_model.FILE).parent)
     result = outcome.result

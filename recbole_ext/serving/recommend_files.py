@@ -36,6 +36,7 @@ def recommend_files(
     use_gpu: str,
     trajectories: str,
     no_repeat: str,
+    model: str | None = None,
 ) -> None:
     encoding = convert("encoding", encoding, Encoding | None)
     exclude = convert("exclude_seen", exclude_seen, bool | None)
@@ -49,7 +50,7 @@ def recommend_files(
     allowed_ids, blocked_ids = [
         _read_ids(path, encoding or "utf-8") if path else None for path in (allowed, blocked)
     ]
-    saved = SavedModel.load(folder, None, use_gpu=convert("use_gpu", use_gpu, bool))
+    saved = SavedModel.load(folder, model, use_gpu=convert("use_gpu", use_gpu, bool))
     file = open_log(histories, saved.settings, field_separator, encoding)
     recommender = Recommender(saved)
     if exclude is None:

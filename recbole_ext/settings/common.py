@@ -230,6 +230,14 @@ class Settings(BaseModel):
         return not self.load_col or "inter" not in self.load_col or suffix in self.load_col
 
     @property
+    def has_test(self) -> bool:
+        has_none = {
+            "leave_k_out": self.leave_out == "valid_only",
+            "ratio": not self.split_ratios[2],
+        }
+        return bool(self.benchmark_filename) or not has_none.get(self.split)
+
+    @property
     def reads_event_columns(self) -> bool:
         """Whether the model may read more of an event than its item, behavior and time."""
         return False

@@ -99,9 +99,11 @@ def _unpack(path: Path, name: str) -> None:
     with zipfile.ZipFile(path) as archive:
         for member in map(PurePosixPath, archive.namelist()):
             if member.suffix in _SUFFIXES and not member.name.startswith("."):
-                target = path.with_name(name + member.suffix)
+                part = PurePosixPath(member.stem).suffix  # Session datasets come split.
+                part = part if part in (".train", ".valid", ".test") else ""
+                target = path.with_name(name + part + member.suffix)
                 with archive.open(str(member)) as source, target.open("xb") as file:
                     shutil.copyfileobj(source, file)
     path.unlink()
-    if not path.with_name(f"{name}.inter").is_file():
+    if not any(path.parent.glob("*.inter")):
         raise zipfile.BadZipFile("it holds no .inter file")
