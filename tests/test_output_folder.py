@@ -20,7 +20,7 @@ from tests.builders import QUICK, events_of, write_dataset
 from tests.test_run import fail_on_call, interrupt
 
 OF_A_RUN = {".recbole-ext.json", "config.yaml", "model.safetensors", "result.json"}
-OF_A_RUN |= {"run.log", "test_histories.inter", "test_targets.tsv"}
+OF_A_RUN |= {"run.log", "events.safetensors", "test_histories.inter", "test_targets.tsv"}
 
 
 @pytest.fixture

@@ -50,7 +50,11 @@ def test_an_interrupted_run_resumes(name):
     resumed, whole = resume(folder), Result.load(f"finished/{name}")
     assert (resumed.split_hash, len(resumed.epochs)) == (whole.split_hash, len(whole.epochs))
     assert "resuming after epoch" in (folder / "run.log").read_text()
-    assert set(os.listdir(folder)) == {*os.listdir(whole.output_dir), ".recbole-ext.json"}
+    assert set(os.listdir(folder)) == {
+        *os.listdir(whole.output_dir),
+        ".recbole-ext.json",
+        "events.safetensors",
+    }
 
 
 def test_changed_data_is_not_resumed(name):

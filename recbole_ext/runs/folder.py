@@ -14,7 +14,7 @@ import yaml
 from recbole_ext.errors import InputError
 from recbole_ext.model.protocols import HasSemanticIds
 from recbole_ext.recbole.config import given_class, resolve_settings
-from recbole_ext.runs import result, saved_model
+from recbole_ext.runs import kept_events, result, saved_model
 from recbole_ext.runs.exports import HISTORIES, SEMANTIC_IDS, TARGETS
 from recbole_ext.runs.migrations import upgrade_config
 from recbole_ext.runs.output_folder import OutputFolder, read_record
@@ -103,7 +103,8 @@ def _check(settings: Settings, folder: OutputFolder) -> None:
             return
     elif not settings.overwrite:
         folder.check_unused("set --overwrite=true")
-    names = [CONFIG, result.FILE, saved_model.FILE, HISTORIES, TARGETS, _log_name(folder)]
+    names = [CONFIG, result.FILE, saved_model.FILE, kept_events.FILE, HISTORIES, TARGETS]
+    names.append(_log_name(folder))
     has_ids = issubclass(settings.model_class, HasSemanticIds)
     folder.check_free([*names, SEMANTIC_IDS] if has_ids else names)
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from recbole_ext.errors import InputError
-from recbole_ext.runs import result, saved_model, unrecorded
+from recbole_ext.runs import kept_events, result, saved_model, unrecorded
 from recbole_ext.runs.record import (
     CHECKPOINTS,
     FILE,
@@ -203,10 +203,17 @@ def writing_model(path: Path, overwrite: bool, remedy: str) -> Iterator[OutputFo
             folder.discard()
 
 
-def save_model(saved: saved_model.SavedModel, path: Path, overwrite: bool) -> None:
-    """Write the model file alone. The result and tables of a run that is there stay."""
+def save_model(
+    saved: saved_model.SavedModel,
+    path: Path,
+    overwrite: bool,
+    events: kept_events.KeptEvents | None = None,
+) -> None:
+    """Write the model and its events. The result and tables of a run that is there stay."""
     with writing_model(path, overwrite, "pass overwrite=True") as folder:
         saved.save(folder.work)
+        if events:
+            events.save(folder.work, saved)
         folder.draft.data_digest = folder.record.data_digest
         folder.commit(keep=[*folder.record.files, REPORT])
 

@@ -9,7 +9,10 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import pandas as pd
+
 from recbole_ext.data.sources.download import data_digest, find_dataset
+from recbole_ext.data.sources.frames import dataset_of
 from recbole_ext.data.splits import load_split
 from recbole_ext.data.splits.base import Split
 from recbole_ext.errors import InputError
@@ -18,6 +21,7 @@ from recbole_ext.recbole.model_file import imported
 from recbole_ext.runs import exports, migrations, saved_model
 from recbole_ext.runs import folder as run_folder
 from recbole_ext.runs.experiment import run_experiment
+from recbole_ext.runs.kept_events import KeptEvents
 from recbole_ext.runs.output_folder import OutputFolder
 from recbole_ext.runs.record import CHECKPOINTS
 from recbole_ext.runs.result import FILE, Result
@@ -34,11 +38,14 @@ log = logging.getLogger(__name__)
 
 def run(
     model: str | type | None = None,
-    dataset: str | None = None,
+    dataset: str | pd.DataFrame | None = None,
     config_file_list: Sequence[str | Path] | None = None,
     config_dict: Mapping[str, Any] | None = None,
 ) -> Result:
-    """Train and evaluate a model, given by name, as a class or as `file.py:Class`, and save it."""
+    """Train and evaluate a model, given by name, as a class or as `file.py:Class`, and save it.
+
+    A DataFrame of events, with the usual column names, is first converted into `data_path`.
+    """
     return run_settings(make_settings(model, dataset, config_file_list, config_dict))
 
 
@@ -52,7 +59,7 @@ def given_values(
 
 def make_settings(
     model: str | type | None,
-    dataset: str | None,
+    dataset: str | pd.DataFrame | None,
     config_file_list: Sequence[str | Path] | None = None,
     config_dict: Mapping[str, Any] | None = None,
     from_files: Collection[str] = (),
@@ -67,6 +74,8 @@ def make_settings(
                 f"cannot resume: the run in {given['output_dir']} is of {stored['model']}"
             )
         given = stored | given
+    if isinstance(dataset, pd.DataFrame):
+        dataset = dataset_of(dataset, given)
     model, dataset = model or given.get("model"), dataset or given.get("dataset")
     if not model or not dataset:
         raise InputError("name a model and a dataset, as in --model=GCB --dataset=ml-100k")
@@ -119,6 +128,9 @@ def _run(
     result.seconds = {phase: round(seconds, 2) for phase, seconds in fitter.seconds.items()}
     if folder:
         replace(result, output_dir=folder.place(FILE).parent).save()
+        KeptEvents.of_run(settings, outcome.saved, split, result.best_epoch).save(
+            work, outcome.saved
+        )
         exports.export_test(work, settings, split, outcome.ranks)
         exports.export_semantic_ids(work, outcome.saved)
     return result

@@ -9,6 +9,7 @@ from typing import Any
 from tabulate import tabulate
 
 from recbole_ext.errors import InputError
+from recbole_ext.runs.score_table import score_page
 from recbole_ext.settings.types import RECBOLE_METRICS, oriented
 from recbole_ext.system.files import write_json
 
@@ -79,16 +80,23 @@ class Result:
         except (ValueError, TypeError):
             raise InputError(f"{path} is damaged, or from a newer recbole-ext") from None
 
-    def __str__(self) -> str:
-        title = (
+    def _repr_html_(self) -> str:
+        return score_page(self, self._marked(self.label, "test"), self._title(), self._footer())
+
+    def _title(self) -> str:
+        return (
             f"{self.label} on {self.dataset}, k={self.target_len}, split={self.split}: "
             f"{self.users:,} users, {self.items:,} items, "
             f"{self.seconds['total']:,.0f} s on {self.device}"
         )
+
+    def __str__(self) -> str:
         # Sampled figures are never in one table with full ones.
         parts = [["valid", "test"]] if self.valid_mode == self.test_mode else [["valid"], ["test"]]
         tables = [table(each) for each in parts for table in (self._table, self._recbole_table)]
-        return "\n\n".join(filter(None, [title, *tables, self._chain_table(), self._footer()]))
+        return "\n\n".join(
+            filter(None, [self._title(), *tables, self._chain_table(), self._footer()])
+        )
 
     def _marked(self, name: str, part: str) -> str:
         mode = getattr(self, f"{part}_mode")
