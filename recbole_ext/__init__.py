@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from recbole_ext.runs.pipeline import run
     from recbole_ext.runs.result import Result
     from recbole_ext.runs.script import Config, Trainer
+    from recbole_ext.serving.jobs import evaluate, update
     from recbole_ext.serving.recommender import Recommender
 
 __all__ = [
@@ -29,9 +30,11 @@ __all__ = [
     "convert",
     "create_dataset",
     "data_preparation",
+    "evaluate",
     "run",
     "tune",
     "tune_process",
+    "update",
 ]
 
 # Imported on first use, so that `--help` and `convert` do not wait for torch.
@@ -45,6 +48,8 @@ _HOMES = {
     "convert": "data.sources.convert",
     "run": "runs.pipeline",
     "Recommender": "serving.recommender",
+    "evaluate": "serving.jobs",
+    "update": "serving.jobs",
     "Result": "runs.result",
     "benchmark": "reports.benchmark",
     "tune": "reports.tuning",

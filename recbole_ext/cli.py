@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
 
@@ -143,6 +144,62 @@ def _recommend(parser: _Parser, arguments: list[str]) -> None:
         recommend_files(**vars(options))
 
 
+def _add_saved_model(parser: _Parser) -> None:
+    parser.add_argument("--model_dir", required=True, type=Path, help="a run's or update's folder")
+    parser.add_argument("--model", help="for a class of your own, as my_file.py:MyModel")
+    parser.add_argument("--use_gpu", type=_truth, default=True, help="true or false")
+
+
+def _add_later_events(parser: _Parser) -> None:
+    text = "one or more files, with the columns that convert was given"
+    parser.add_argument("--events", required=True, nargs="+", action="extend", type=Path, help=text)
+
+
+def _truth(text: str) -> bool:
+    from recbole_ext.settings.types import convert
+
+    return bool(convert("the value", text, bool))
+
+
+def _evaluate(parser: _Parser, arguments: list[str]) -> None:
+    """Score a saved model on events that came after it, beside the rules."""
+    _add_saved_model(parser)
+    _add_later_events(parser)
+    options = parser.parse_args(arguments)
+    from recbole_ext.serving.jobs import evaluate
+
+    print(evaluate(**vars(options)))
+
+
+def _update(parser: _Parser, arguments: list[str]) -> None:
+    """Teach a saved model later events and items, and write it to a new folder."""
+    _add_saved_model(parser)
+    _add_later_events(parser)
+    parser.add_argument("--items", type=Path, help="the item table, whole or only what is new")
+    parser.add_argument("--output_dir", required=True, type=Path, help="the new folder")
+    _add_switch(parser, "overwrite", "replace a model that is in output_dir")
+    options = parser.parse_args(arguments)
+    from recbole_ext.serving.jobs import update
+
+    options.overwrite = _truth(options.overwrite)
+    print(update(**vars(options)))
+
+
+def _serve(parser: _Parser, arguments: list[str]) -> None:
+    """Serve recommendations over HTTP, and follow changes of the folder or of a link to it."""
+    parser.epilog = "It has no authentication: keep it behind your site's own server."
+    _add_saved_model(parser)
+    parser.add_argument("--host", default="127.0.0.1", help="(default: 127.0.0.1)")
+    parser.add_argument("--port", type=int, default=8000, help="0 for any free one (default: 8000)")
+    options = parser.parse_args(arguments)
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise InputError("serve needs FastAPI and uvicorn: pip install 'recbole-ext[serve]'")
+    from recbole_ext.serving.http.app import serve
+
+    with logs.to_stderr():
+        serve(**vars(options))
+
+
 def _convert(parser: _Parser, arguments: list[str]) -> None:
     """Make atomic files from events in CSV, TSV, JSON lines, Parquet or Excel files."""
     parser.epilog = "UserBehavior.csv, yoochoose's files and MovieLens's ratings.dat need no flags."
@@ -195,6 +252,9 @@ _COMMANDS = {
     "benchmark": _benchmark,
     "tune": _tune,
     "recommend": _recommend,
+    "evaluate": _evaluate,
+    "update": _update,
+    "serve": _serve,
     "convert": _convert,
     "inspect": _inspect,
 }

@@ -13,6 +13,11 @@ BEAMS = 10_000
 TOPK = 1000
 TRAJECTORIES = 100
 TRIALS = 100_000
+# One request to the service: its body, its history, `allowed` or `blocked`, and any one value.
+REQUEST_BYTES = 4 << 20
+REQUEST_EVENTS = 10_000
+REQUEST_IDS = 100_000
+REQUEST_TEXT = 1000
 
 
 def check_count(name: str, value: int, limit: int) -> None:

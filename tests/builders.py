@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
+from recbole_ext import convert, run
 from recbole_ext.data.dataset import Dataset
 from recbole_ext.data.histories import Histories
 from recbole_ext.data.splits import load_split
@@ -172,3 +174,28 @@ def write_log(root, name, rows, titles=None):
     header = ("user_id:token", "item_id:token", "timestamp:float", "behavior:token")
     lines = ["\t".join(map(str, row)) + "\n" for row in (header[: len(rows[0])], *rows)]
     (folder / f"{name}.inter").write_text("".join(lines), "utf-8")
+
+
+def shop_log(users=120, seed=0):
+    """A dated log as a shop exports it, in time order, in which users come and go."""
+    rng = np.random.default_rng(seed)
+    log = pd.DataFrame(shop_events(rng, users), columns=["visitor", "sku", "event"])
+    starts = dict(zip(log["visitor"].unique(), rng.integers(0, 2000, users), strict=True))
+    steps = pd.Series(rng.integers(1, 300, len(log))).groupby(log["visitor"]).cumsum()
+    minutes = log["visitor"].map(starts) + steps
+    log["at"] = pd.Timestamp("2026-03-01", tz="UTC") + pd.to_timedelta(minutes, unit="min")
+    return log.sort_values("at", kind="stable", ignore_index=True)
+
+
+def shop_items(numbers):
+    titles = [f"group{n // 10 % 6} thing{n % 10} size{n % 3}" for n in numbers]
+    return pd.DataFrame({"sku": [f"i{n}" for n in numbers], "title": titles})
+
+
+def shop_run(root, log, model, name="run", **settings):
+    """Convert a `shop_log`, and train on it by date, without the ranker unless it is asked for."""
+    columns = {"user": "visitor", "item": "sku", "time": "at", "behavior": "event"}
+    convert(log, name, items=shop_items(range(63)), data_path=Path(root) / "data", **columns)
+    where = {"data_path": Path(root) / "data", "output_dir": Path(root) / name}
+    values = QUICK[model] | where | {"split": "date", "ranker": False} | settings
+    return run(model, name, config_dict=values)

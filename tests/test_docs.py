@@ -1,38 +1,56 @@
+import json
+import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
+import httpx
 import pytest
 
-from recbole_ext.cli import main
+from recbole_ext import run
 from recbole_ext.model.baselines.rules import TrendingSettings
 from recbole_ext.model.gcb.settings import StepSettings, T5Settings
 from recbole_ext.model.tdbsr.settings import TDBSRSettings
 from recbole_ext.recbole.settings import BaselineSettings
 from recbole_ext.settings.common import Settings
-from tests.builders import shop_events
+from tests.builders import QUICK, shop_items, shop_log
+from tests.test_service import serving, wait_for_version
 
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_commands_of_getting_started_run_as_written():
-    events = pd.DataFrame(
-        shop_events(np.random.default_rng(0), 30), columns=["visitorid", "itemid", "event"]
-    )
-    events = events.replace({"click": "view", "buy": "purchase", "i1": "355908"})
-    events["timestamp"] = pd.date_range("2026-03-01", periods=len(events), freq="min", tz="UTC")
-    events.to_csv("events.csv", index=False)
-    Path("items.csv").write_text("itemid,title,brand\n355908,Cast iron pan 28 cm,Forge\n")
+@pytest.mark.skipif(sys.platform != "linux", reason="the nightly job is a script for Linux")
+def test_getting_started_runs_as_written(monkeypatch):
+    log = shop_log(60).replace({"click": "view", "buy": "purchase", "i1": "355908"})
+    log[:-150].to_csv("events.csv", index=False)
+    log[-200:].to_csv("yesterday.csv", index=False)
+    shop_items(range(62)).replace("i1", "355908").to_csv("items.csv", index=False)
     page = (ROOT / "docs/getting-started.md").read_text()
-    commands = re.findall(r"```sh\n(.*?)\n```", page)
-    assert [main(shlex.split(command)[1:]) for command in commands] == [0] * 4
-    assert len(pd.read_csv("next.tsv", sep="\t")) == 30 * 10
-    assert Path("saved/shop/report.html").is_file()
+
+    def quick_run(config_dict, **named):
+        return run(**named, config_dict=config_dict | QUICK[named["model"]])
+
+    monkeypatch.setattr("recbole_ext.run", quick_run)
     names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
-    assert names["table"]["source"].tolist() == ["model"] * 10
+    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(block, names)
+    assert names["lists"]["source"].tolist() == ["model"] * 10
+    assert len(names["similar"]) == 5
+
+    start, call, nightly = re.findall(r"```sh\n(.*?)\n```", page, re.DOTALL)
+    link, serve = start.splitlines()
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    subprocess.run(link, shell=True, check=True)
+    with serving(*shlex.split(serve)[1:]) as client:
+        words = shlex.split(call.replace("\\\n", ""))
+        body, path = json.loads(words[-1]), httpx.URL(words[1]).path
+        before = client.post(path, json=body).json()["items"]
+        assert len(before) == 10
+        subprocess.run(nightly, shell=True, check=True)
+        wait_for_version(client, 2)
+        assert client.post(path, json=body).json()["items"] != before
 
 
 @pytest.mark.parametrize(

@@ -95,3 +95,8 @@ def test_category_names_stay_whole(cells, labels):
     rows = "".join(f"i{n}\t0 {n}\t{cell}\n" for n, cell in enumerate(cells))
     Path("ids.tsv").write_text("item_id\tsemantic_id\tcategory\n" + rows)
     assert CodeTable(Path("ids.tsv"), None).categories.tolist() == labels
+
+
+def test_text_that_looks_like_a_formula_is_shown_as_it_was_written():
+    Path("ids.tsv").write_text("item_id\tsemantic_id\t'=name\na\t0 0\t'-20% pan\nb\t0 1\t'Tis\n")
+    assert CodeTable(Path("ids.tsv"), None).items["=name"].tolist() == ["-20% pan", "'Tis"]

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from recbole_ext import InputError, Recommender, limits
 from recbole_ext.cli import main
+from recbole_ext.data.vocabulary import Vocabulary
 from recbole_ext.serving import recommender
 from recbole_ext.system import storage
 
@@ -211,3 +213,37 @@ def test_models_saved_by_earlier_releases_recommend_as_they_did(folder):
     found = Recommender.load(folder).recommend(SAVED / "histories.inter", topk=3)
     assert found["item_id"].tolist() == expected["item_id"].tolist()
     np.testing.assert_allclose(found["score"], expected["score"], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "changes"), [("GCB", {}), ("TDBSR", {"embedding_size": 64, "ranker": True})]
+)
+def test_similar_items_share_words_or_use_and_follow_the_filters(trained, model, changes):
+    recommender = Recommender.load(trained(model, **changes).output_dir)
+    found = recommender.similar_items(["i21", "nowhere", "i45"], topk=3)
+    assert list(found) == ["item_id", "rank", "similar_id", "score"]
+    assert found["rank"].tolist() == [1, 2, 3] * 2
+    assert found.attrs["unknown_items"] == 1
+    group, thing = (found["item_id"].str[n] == found["similar_id"].str[n] for n in (1, -1))
+    assert (group | thing).all()
+    assert (found["item_id"] != found["similar_id"]).all()
+    few = recommender.similar_items(["i21"], allowed=["i21", "i22", "i3", "i4"], blocked=["i4"])
+    assert few["similar_id"].tolist() == ["i22", "i3"]
+    assert recommender.similar_items([]).empty
+
+
+def test_similar_items_know_added_items_and_need_vectors(gcb, trained):
+    gcb.similar_items(["i21"])
+    gcb.add_items(pd.DataFrame({"item_id": ["twin"], "title": ["group2 thing1 size0"]}))
+    assert gcb.similar_items(["twin"], topk=1)["similar_id"].tolist() == ["i21"]
+    with pytest.raises(InputError, match="no item vectors"):
+        Recommender.load(trained("Popularity").output_dir).similar_items(["i21"])
+
+
+def test_a_model_whose_ids_are_spelled_as_floats_still_matches_them(gcb):
+    ids = Vocabulary([f"{item[1:]}.0" for item in gcb.items])
+    floats = Recommender(replace(gcb.saved, catalogue=replace(gcb.saved.catalogue, items=ids)))
+    expected = gcb.recommend([["i21", "i22"]], blocked=["i23"])["item_id"].str[1:] + ".0"
+    found = floats.recommend([["21.0", "22.0"]], blocked=["23.0"])
+    assert found["item_id"].tolist() == expected.tolist()
+    assert len(floats.similar_items(["21.0"])) == 10

@@ -33,6 +33,9 @@ class CodeTable:
             path, sep="\t", dtype=str, keep_default_na=False, index_col="item_id"
         )
         self.codes = self.items.pop("semantic_id").str.split(expand=True).astype(int)
+        self.items = self.items.apply(_as_written).set_axis(
+            _as_written(self.items.columns.astype(str)), axis=1
+        )
         columns = list(self.items.columns)
         if category and category not in columns:
             raise InputError(
@@ -116,6 +119,11 @@ class CodeTable:
             examples = rows.sample(min(_EXAMPLES, len(rows)), random_state=depth).index
             steps.append((" ".join(map(str, prefix)), len(rows), list(examples)))
         return steps
+
+
+def _as_written(cells: pd.Series | pd.Index) -> pd.Series | pd.Index:
+    """Without the apostrophe that keeps a spreadsheet from running the text as a formula."""
+    return cells.str.replace(r"^'(?=\s*[-=+@])", "", regex=True)
 
 
 def _category_paths(cells: pd.Series) -> pd.Series:

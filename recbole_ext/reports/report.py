@@ -40,6 +40,11 @@ def write_report(folder: Path, output: Path | None = None, category: str | None 
     if read_record(folder).outgoing is not None:
         with OutputFolder.open(folder):  # This finishes replacing the earlier run.
             pass
+    if (folder / MODEL).is_file() and not any((folder / n).exists() for n in (RESULT, CONFIG)):
+        raise InputError(
+            f"{folder} holds an updated or saved model, and no run with a test to report on; "
+            "inspect the folder of its run, or score it with `evaluate`"
+        )
     result, output = Result.load(folder), _check_output(folder, output)
     metadata: dict[str, Any] = {"result": result, "curves": _curves(result)}
     if result.model in PROPOSED:

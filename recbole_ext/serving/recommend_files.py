@@ -12,7 +12,7 @@ from recbole_ext.data.atomic import write_rows
 from recbole_ext.data.delimited import DelimitedFile
 from recbole_ext.data.later_files import open_log
 from recbole_ext.errors import InputError
-from recbole_ext.runs import record, saved_model, unrecorded
+from recbole_ext.runs import kept_events, record, saved_model, unrecorded
 from recbole_ext.runs.output_folder import read_record
 from recbole_ext.runs.saved_model import SavedModel
 from recbole_ext.serving.recommender import Recommender
@@ -81,7 +81,7 @@ def _refuse_replacing(output: Path, inputs: list[Path | None]) -> None:
 
 
 def _run_files(folder: Path) -> list[Path]:
-    names = [saved_model.FILE, record.FILE, *read_record(folder).files]
+    names = [saved_model.FILE, kept_events.FILE, record.FILE, *read_record(folder).files]
     if unrecorded.is_report(folder / record.REPORT):
         names.append(record.REPORT)
     return [folder / name for name in names]

@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,19 @@ import torch
 from torch import Tensor
 
 from recbole_ext import limits
+from recbole_ext.data.formats import Table
 from recbole_ext.data.requests import Request, read_ids, read_item_table
 from recbole_ext.errors import InputError
 from recbole_ext.runs.output_folder import save_model
 from recbole_ext.runs.saved_model import SavedModel
+from recbole_ext.serving.earlier_events import earlier_events
+from recbole_ext.serving.evaluating import Scores, score_later
+from recbole_ext.serving.later_events import Logs
 from recbole_ext.serving.new_items import with_items
-from recbole_ext.serving.requests import Requested, number_request
+from recbole_ext.serving.requests import Requested, number_request, respelled
+from recbole_ext.serving.similar import SimilarItems
+from recbole_ext.serving.updating import Update, write_update
+from recbole_ext.system import logs
 from recbole_ext.system.progress import progress
 
 log = logging.getLogger(__name__)
@@ -31,21 +39,27 @@ _ROWS_AT_ONCE = 1 << 17
 class Recommender:
     """A trained model of any kind. Several threads may share one."""
 
-    def __init__(self, saved: SavedModel) -> None:
+    def __init__(self, saved: SavedModel, folder: Path | None = None) -> None:
         # A change replaces `_saved` whole, and a request keeps the one that it began with.
         self._saved, self._changing = saved, threading.Lock()
+        self._folder, self._similar = folder, SimilarItems(saved)
 
     @classmethod
     def load(
         cls,
         model_dir: str | Path,
-        model: type | None = None,
+        model: type | str | None = None,
         use_gpu: bool = True,
         show_progress: bool = True,
     ) -> "Recommender":
         """Open a run's folder. `model` is needed only for a class of your own."""
-        folder = Path(model_dir).expanduser()
-        return cls(SavedModel.load(folder, model, use_gpu=use_gpu, show_progress=show_progress))
+        folder = Path(model_dir).expanduser().resolve()  # A link may be switched later.
+        saved = SavedModel.load(folder, model, use_gpu=use_gpu, show_progress=show_progress)
+        return cls(saved, folder)
+
+    @property
+    def saved(self) -> SavedModel:
+        return self._saved
 
     @property
     def items(self) -> list[str]:
@@ -93,6 +107,28 @@ class Recommender:
         parts = self.chains(request, topk, exclude_seen, allowed, blocked, no_repeat)
         return _frame(parts, request)
 
+    def similar_items(
+        self, items: Iterable[Any], topk: int = 10, allowed: Items = None, blocked: Items = None
+    ) -> pd.DataFrame:
+        """The items most like each of these in text and use, as item_id, rank, similar_id, score.
+
+        An item that is not in the catalogue gets no rows.
+        """
+        limits.check_count("topk", topk, limits.TOPK)
+        similar = self._similar
+        known = similar.saved.catalogue.items
+
+        def numbers(ids: np.ndarray) -> np.ndarray:
+            return known.numbers(respelled(ids, known))
+
+        asked = numbers(read_ids(items, "similar_items"))
+        if unknown := int((asked == 0).sum()):
+            log.warning(f"{unknown:,} items are not in the catalogue")
+        mask = _allowed_mask(len(known), numbers, allowed, blocked)
+        frame = similar.of(asked[asked > 0], topk, mask).to_pandas()
+        frame.attrs["unknown_items"] = unknown
+        return frame
+
     def read(self, histories: Request, at: Any = None) -> Requested:
         request = number_request(histories, self._saved, at)
         if request.unknown_items:
@@ -109,7 +145,8 @@ class Recommender:
     ) -> Iterator[pa.Table]:
         """`recommend`'s rows a part at a time, for output that need not fit in memory."""
         limits.check_count("topk", topk, limits.TOPK)
-        stages, mask = request.saved.stages, _allowed_mask(request, allowed, blocked)
+        stages = request.saved.stages
+        mask = _allowed_mask(request.n_items, request.numbers, allowed, blocked)
         exclude = self.excludes_seen if exclude_seen is None else exclude_seen
         for part, items, scores in _parts(request, topk):
             for rows, found in stages.ranked_batches(part.histories, topk, exclude, mask):
@@ -127,7 +164,8 @@ class Recommender:
     ) -> Iterator[pa.Table]:
         """`trajectories`' rows a part at a time."""
         limits.check_count("topk of trajectories", topk, limits.TRAJECTORIES)
-        stages, mask = request.saved.stages, _allowed_mask(request, allowed, blocked)
+        stages = request.saved.stages
+        mask = _allowed_mask(request.n_items, request.numbers, allowed, blocked)
         stages.check_predicts_chains()
         exclude = self.excludes_seen if exclude_seen is None else exclude_seen
         for part, items, scores in _parts(request, topk):
@@ -140,10 +178,35 @@ class Recommender:
         """Let GCB read and recommend new items, from a table or file like its `.item`."""
         with self._changing:
             self._saved = with_items(self._saved, read_item_table(items, self._saved.settings))
+            self._similar = SimilarItems(self._saved)
+
+    def evaluate(self, events: Logs) -> Scores:
+        """Score the model on one or more files or DataFrames of later events, beside the rules.
+
+        Events that it has seen, and any others from before its last one, are only history.
+        """
+        saved = self._saved
+        with logs.to_stderr(saved.settings.state):
+            return score_later(saved, earlier_events(saved, self._folder), events)
+
+    def update(
+        self,
+        events: Logs,
+        output_dir: str | Path,
+        items: Table | None = None,
+        overwrite: bool = False,
+    ) -> Update:
+        """Write a model that has also learnt these events and items. This one stays as it is."""
+        saved, folder = self._saved, Path(output_dir).expanduser()
+        with logs.to_stderr(saved.settings.state):
+            return write_update(saved, self._folder, events, items, folder, overwrite)
 
     def save(self, model_dir: str | Path, overwrite: bool = False) -> None:
         """Write a folder that `load` opens."""
-        save_model(self._saved, Path(model_dir).expanduser(), overwrite)
+        saved, events = self._saved, None
+        with suppress(InputError):  # Without its events, a model still recommends.
+            events = earlier_events(saved, self._folder)
+        save_model(saved, Path(model_dir).expanduser(), overwrite, events)
 
 
 def _parts(request: Requested, topk: int) -> Iterator[tuple[Requested, np.ndarray, np.ndarray]]:
@@ -175,13 +238,15 @@ def _table(
     return pa.table(columns)
 
 
-def _allowed_mask(request: Requested, allowed: Items, blocked: Items) -> Tensor | None:
+def _allowed_mask(
+    n_items: int, number: Callable[[np.ndarray], np.ndarray], allowed: Items, blocked: Items
+) -> Tensor | None:
     if allowed is None and blocked is None:
         return None
-    mask = np.full(request.n_items, allowed is None)
+    mask = np.full(n_items, allowed is None)
     for name, ids in (("allowed", allowed), ("blocked", blocked)):
         if ids is not None:
-            numbers = request.numbers(read_ids(ids, name))
+            numbers = number(read_ids(ids, name))
             mask[numbers] = name == "allowed"
             if not numbers.all():
                 log.warning(f"{(numbers == 0).sum():,} {name} items are not in the catalogue")

@@ -11,6 +11,7 @@ from recbole_ext import limits
 from recbole_ext.data.events import Events, stable_order
 from recbole_ext.data.histories import Histories
 from recbole_ext.data.requests import Request, read_moments, read_request
+from recbole_ext.data.times import Times
 from recbole_ext.data.vocabulary import Vocabulary
 from recbole_ext.errors import InputError
 from recbole_ext.runs.saved_model import SavedModel
@@ -36,7 +37,8 @@ class Requested:
 
     def numbers(self, ids: np.ndarray) -> np.ndarray:
         """0 for an id that neither the catalogue nor a history holds."""
-        return _item_numbers(ids, self.saved.catalogue.items, self.new_items)
+        known = self.saved.catalogue.items
+        return _item_numbers(respelled(ids, known), known, self.new_items)
 
     def ids(self, numbers: np.ndarray) -> pa.Array:
         known = self.saved.catalogue.items
@@ -49,8 +51,14 @@ class Requested:
 
 def number_request(request: Request, saved: SavedModel, at: Any = None) -> Requested:
     """Histories keep the order in which their users first appear."""
-    catalogue = saved.catalogue
     events, named = read_request(request, saved.settings)
+    moments = None if at is None else read_moments(at, events.users.values)
+    return number_events(events, named, saved, moments)
+
+
+def number_events(events: Events, named: bool, saved: SavedModel, at: Times | None) -> Requested:
+    """From events in time order, and any time for each of their users."""
+    catalogue = saved.catalogue
     events = events[stable_order(events.users.codes)]
     longest = events.users.counts().max(initial=1)
     limits.check_count("a history's length", longest, limits.HISTORY_EVENTS)
@@ -61,13 +69,14 @@ def number_request(request: Request, saved: SavedModel, at: Any = None) -> Reque
         int((behaviors == 0).sum()),
         behaviors[behaviors > 0],
     )
-    ids, names, lengths = events.items.values, events.users.values, events.users.counts()
+    ids = respelled(events.items.values, catalogue.items)
+    names, lengths = events.users.values, events.users.counts()
     new_items = Vocabulary.hashed(ids[catalogue.items.numbers(ids) == 0])
     items = _item_numbers(ids, catalogue.items, new_items)[events.items.codes]
     times, moments = _times(events, lengths, saved, at)
     target = catalogue.target_behavior
     histories = Histories.from_lengths(
-        catalogue.users.numbers(names) if named else np.zeros(len(names), dtype=np.int64),
+        catalogue.users.numbers(respelled(names, catalogue.users)) if named else 0 * lengths,
         lengths,
         items=items,
         behaviors=behaviors,
@@ -84,6 +93,16 @@ def number_request(request: Request, saved: SavedModel, at: Any = None) -> Reque
     )
 
 
+def respelled(ids: np.ndarray, known: Vocabulary) -> np.ndarray:
+    """The reader turns `123.0` into `123`, but a model may know that id only as `123.0`."""
+    unknown = np.flatnonzero(known.numbers(ids) == 0)
+    if whole := [row for row in unknown if ids[row].lstrip("-").isdigit()]:
+        rows, ids = np.array(whole), ids.copy()
+        for ending in (".0", ".00", ",0", ",00"):
+            ids[rows[known.numbers(ids[rows] + ending) > 0]] += ending
+    return ids
+
+
 def _item_numbers(ids: np.ndarray, known: Vocabulary, new: Vocabulary) -> np.ndarray:
     numbers = known.numbers(ids)
     if len(new) > 1:
@@ -93,12 +112,11 @@ def _item_numbers(ids: np.ndarray, known: Vocabulary, new: Vocabulary) -> np.nda
 
 
 def _times(
-    events: Events, lengths: np.ndarray, saved: SavedModel, at: Any
+    events: Events, lengths: np.ndarray, saved: SavedModel, given: Times | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each event's time, and when each history's list is shown."""
     clock, dated = saved.clock, saved.catalogue.dated
     moments = np.full(len(lengths), clock.end, dtype=np.int64 if dated else np.float64)
-    given = None if at is None else read_moments(at, events.users.values)
     if given and given.dated == dated:
         moments = given.values
     elif given and len(given.values) and saved.settings.split == "date":

@@ -1,0 +1,1 @@
+"""The HTTP service, which needs the extra `recbole-ext[serve]`."""
