@@ -83,6 +83,11 @@ def mebibytes(pid):
     return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) // 1024
 
 
+def processor_seconds(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def version(port):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(f"http://127.0.0.1:{port}/health") as response:
@@ -94,7 +99,7 @@ def measure(server, link, requests, expected, batch_rate, options):
     port, callers = int(next(filter(None, ready))[1]), options.callers
     call(port, requests, callers, 10 * callers, 5)
     latencies, failures, bodies, memory = [], 0, {}, [mebibytes(server.pid)]
-    started, own = perf_counter(), process_time()
+    started, own, served = perf_counter(), process_time(), processor_seconds(server.pid)
     for _ in range(5):
         part = call(port, requests, callers, options.requests // 5, options.seconds / 5)
         latencies, failures, bodies = latencies + part[0], failures + part[1], bodies | part[2]
@@ -104,7 +109,8 @@ def measure(server, link, requests, expected, batch_rate, options):
     print(
         f"{callers} callers: {rate:,.0f} histories a second, {rate / batch_rate:.0%} of one batch; "
         f"{len(latencies):,} requests, {failures} failed; "
-        f"the callers took {(process_time() - own) / seconds:.0%} of a core"
+        f"the server took {(processor_seconds(server.pid) - served) / seconds:.0%} of a core, "
+        f"and the callers {(process_time() - own) / seconds:.0%}"
     )
     print(f"median {median:.1f} ms, 99th percentile {slow:.1f} ms ({slow / median:.1f} times)")
     lists = {
@@ -120,11 +126,11 @@ def measure(server, link, requests, expected, batch_rate, options):
     link.with_name("next").symlink_to(copy)
     os.replace(link.with_name("next"), link)
     latencies, failures, started = [], 0, perf_counter()
-    while (served := version(port)) == 1 and perf_counter() < started + options.seconds:
+    while (current := version(port)) == 1 and perf_counter() < started + options.seconds:
         part = call(port, requests, callers, options.requests, 1)
         latencies, failures = latencies + part[0], failures + part[1]
     print(
-        f"change of model: {'taken up' if served > 1 else 'NOT taken up'} within "
+        f"change of model: {'taken up' if current > 1 else 'NOT taken up'} within "
         f"{perf_counter() - started:.0f} s; {len(latencies):,} requests, {failures} failed, "
         f"the slowest in {max(latencies, default=0) * 1000:.0f} ms"
     )
