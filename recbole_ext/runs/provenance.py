@@ -16,7 +16,7 @@ from recbole_ext.settings.common import Settings
 from recbole_ext.system.hardware import has_fast_bfloat16
 
 _PACKAGE = Path(__file__).parents[1]
-_NO_PART_IN_A_RUN = ("cli.py", "reports", "serving")
+_NO_PART_IN_A_RUN = ("cli", "reports", "serving")
 _LIBRARIES = (
     *("faiss-cpu", "numpy", "pandas", "pyarrow", "recbole", "scikit-learn", "scipy"),
     *("sentence-transformers", "torch", "transformers"),

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import torch
-from torch import Tensor
 
 from recbole_ext import limits
 from recbole_ext.data.formats import Table
@@ -25,15 +23,11 @@ from recbole_ext.serving.later_events import Logs
 from recbole_ext.serving.new_items import with_items
 from recbole_ext.serving.requests import Requested, number_request, respelled
 from recbole_ext.serving.similar import SimilarItems
+from recbole_ext.serving.tables import Items, allowed_mask, as_frame, as_table, in_parts
 from recbole_ext.serving.updating import Update, write_update
 from recbole_ext.system import logs
-from recbole_ext.system.progress import progress
 
 log = logging.getLogger(__name__)
-
-Items = Iterable[Any] | None
-_SOURCES = pa.array(["model", "popular"])
-_ROWS_AT_ONCE = 1 << 17
 
 
 class Recommender:
@@ -87,7 +81,7 @@ class Recommender:
         one time, or one for each user. A history with nothing to go by gets what sells now.
         """
         request = self.read(histories, at)
-        return _frame(self.lists(request, topk, exclude_seen, allowed, blocked), request)
+        return as_frame(self.lists(request, topk, exclude_seen, allowed, blocked), request)
 
     def trajectories(
         self,
@@ -105,7 +99,7 @@ class Recommender:
         """
         request = self.read(histories, at)
         parts = self.chains(request, topk, exclude_seen, allowed, blocked, no_repeat)
-        return _frame(parts, request)
+        return as_frame(parts, request)
 
     def similar_items(
         self, items: Iterable[Any], topk: int = 10, allowed: Items = None, blocked: Items = None
@@ -124,7 +118,7 @@ class Recommender:
         asked = numbers(read_ids(items, "similar_items"))
         if unknown := int((asked == 0).sum()):
             log.warning(f"{unknown:,} items are not in the catalogue")
-        mask = _allowed_mask(len(known), numbers, allowed, blocked)
+        mask = allowed_mask(len(known), numbers, allowed, blocked)
         frame = similar.of(asked[asked > 0], topk, mask).to_pandas()
         frame.attrs["unknown_items"] = unknown
         return frame
@@ -146,12 +140,12 @@ class Recommender:
         """`recommend`'s rows a part at a time, for output that need not fit in memory."""
         limits.check_count("topk", topk, limits.TOPK)
         stages = request.saved.stages
-        mask = _allowed_mask(request.n_items, request.numbers, allowed, blocked)
+        mask = allowed_mask(request.n_items, request.numbers, allowed, blocked)
         exclude = self.excludes_seen if exclude_seen is None else exclude_seen
-        for part, items, scores in _parts(request, topk):
+        for part, items, scores in in_parts(request, topk):
             for rows, found in stages.ranked_batches(part.histories, topk, exclude, mask):
                 items[rows], scores[rows] = found
-            yield _table(part, items, scores, items.nonzero())
+            yield as_table(part, items, scores, items.nonzero())
 
     def chains(
         self,
@@ -165,14 +159,14 @@ class Recommender:
         """`trajectories`' rows a part at a time."""
         limits.check_count("topk of trajectories", topk, limits.TRAJECTORIES)
         stages = request.saved.stages
-        mask = _allowed_mask(request.n_items, request.numbers, allowed, blocked)
+        mask = allowed_mask(request.n_items, request.numbers, allowed, blocked)
         stages.check_predicts_chains()
         exclude = self.excludes_seen if exclude_seen is None else exclude_seen
-        for part, items, scores in _parts(request, topk):
+        for part, items, scores in in_parts(request, topk):
             for rows, found in stages.chain_batches(part.histories, topk, exclude, mask, no_repeat):
                 items[rows], scores[rows] = found.items.mT, found.scores[:, None]
             owners, ranks, steps = items.transpose(0, 2, 1).nonzero()
-            yield _table(part, items, scores, (owners, steps, ranks))
+            yield as_table(part, items, scores, (owners, steps, ranks))
 
     def add_items(self, items: pd.DataFrame | str | Path) -> None:
         """Let GCB read and recommend new items, from a table or file like its `.item`."""
@@ -207,57 +201,3 @@ class Recommender:
         with suppress(InputError):  # Without its events, a model still recommends.
             events = earlier_events(saved, self._folder)
         save_model(saved, Path(model_dir).expanduser(), overwrite, events)
-
-
-def _parts(request: Requested, topk: int) -> Iterator[tuple[Requested, np.ndarray, np.ndarray]]:
-    """Some of the histories at a time, with room for their items and scores. [rows, k, topk]"""
-    model = request.saved.stages.model
-    # Whole batches, so that the histories of an evaluation are ranked just as they were then.
-    batch = model.batch_rows()
-    size = batch * max(1, _ROWS_AT_ONCE // (batch * topk * model.steps))
-    starts = range(0, max(1, len(request.histories)), size)
-    for start in progress(starts, "recommend", model.settings.show_progress and len(starts) > 1):
-        part = request[start : start + size]
-        shape = len(part.histories), model.steps, topk
-        yield part, np.zeros(shape, dtype=np.int64), np.zeros(shape, dtype=np.float32)
-
-
-def _table(
-    part: Requested, items: np.ndarray, scores: np.ndarray, cells: tuple[np.ndarray, ...]
-) -> pa.Table:
-    rows, steps, ranks = cells
-    impersonal = part.saved.stages.is_impersonal(part.histories)
-    columns = {
-        "user_id": part.names.take(rows),
-        "step": steps + 1,
-        "rank": ranks + 1,
-        "item_id": part.ids(items[cells]),
-        "score": scores[cells],
-        "source": _SOURCES.take(impersonal[rows].astype(np.int8)),
-    }
-    return pa.table(columns)
-
-
-def _allowed_mask(
-    n_items: int, number: Callable[[np.ndarray], np.ndarray], allowed: Items, blocked: Items
-) -> Tensor | None:
-    if allowed is None and blocked is None:
-        return None
-    mask = np.full(n_items, allowed is None)
-    for name, ids in (("allowed", allowed), ("blocked", blocked)):
-        if ids is not None:
-            numbers = number(read_ids(ids, name))
-            mask[numbers] = name == "allowed"
-            if not numbers.all():
-                log.warning(f"{(numbers == 0).sum():,} {name} items are not in the catalogue")
-    mask[0] = False
-    if not mask.any():
-        raise InputError("no item of the catalogue is both allowed and not blocked")
-    return torch.from_numpy(mask)
-
-
-def _frame(parts: Iterable[pa.Table], request: Requested) -> pd.DataFrame:
-    frame = pa.concat_tables(parts).to_pandas()
-    frame.attrs["unknown_items"] = request.unknown_items
-    frame.attrs["unknown_behaviors"] = request.unknown_behaviors
-    return frame

@@ -31,7 +31,7 @@ def serve(model_dir: Path, host: str, port: int, model: type | str | None, use_g
     if not 0 <= port < 1 << 16:
         raise InputError(f"--port is a number from 0 to 65535, not {port}")
     app = create_app(LiveModel(model_dir.expanduser(), model, use_gpu))
-    for module in ("recommender", "requests"):  # They would warn of every unknown id.
+    for module in ("recommender", "requests", "tables"):  # They would warn of every unknown id.
         logging.getLogger(f"recbole_ext.serving.{module}").setLevel(logging.ERROR)
     family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     with socket.create_server((host, port), family=family) as listener:

@@ -1,0 +1,139 @@
+"""The command line. Each command imports what it needs when it runs, so `--help` is instant."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from recbole_ext.cli import saved_models
+from recbole_ext.cli.options import Parser, add_switch, with_settings
+from recbole_ext.errors import InputError, did_you_mean
+from recbole_ext.system.process_tuning import tune_process
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    try:
+        name = "train" if arguments[0].startswith("-") else arguments.pop(0)
+        if name not in _COMMANDS:
+            raise InputError(f"there is no command {name}{did_you_mean(name, _COMMANDS)}")
+        command = _COMMANDS[name]
+        tune_process()
+        program = os.path.basename(sys.argv[0]) + ("" if name == "train" else f" {name}")
+        command(Parser(program, description=command.__doc__, allow_abbrev=False), arguments)
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _add_model_and_dataset(parser: Parser) -> None:
+    parser.add_argument(
+        "-m", "--model", help="GCB, TDBSR, a rule, one of RecBole's, or my_file.py:MyModel"
+    )
+    parser.add_argument("-d", "--dataset", help="a folder under data_path, or one to download")
+
+
+def _train(parser: Parser, arguments: list[str]) -> None:
+    """Train and evaluate a sequential recommender."""
+    parser.epilog = f"Other commands, each with its own --help: {', '.join(list(_COMMANDS)[1:])}."
+    _add_model_and_dataset(parser)
+    options, files, settings = with_settings(parser, arguments)
+    from recbole_ext.runs.pipeline import run
+    from recbole_ext.system.processes import is_leader
+
+    result = run(options.model, options.dataset, files, settings)
+    if is_leader():
+        print(result)
+
+
+def _benchmark(parser: Parser, arguments: list[str]) -> None:
+    """Compare models on the same splits. Run it again to go on where it stopped."""
+    parser.add_argument("--suite", help="a YAML file of these options, or a shipped suite's name")
+    parser.add_argument("--models", help="as GCB,GCB:paper,SASRec; a preset follows a colon")
+    for name, example in (("dataset", "jd,ml-100k"), ("target_len", "1,2,3"), ("seeds", "1,2,3")):
+        parser.add_argument(f"--{name}", help=f"one or more, as {example}")
+    options, files, settings = with_settings(parser, arguments)
+    from recbole_ext.reports.benchmark import benchmark
+
+    axes = {key: getattr(options, key) for key in ("models", "dataset", "target_len", "seeds")}
+    found = benchmark(options.suite, files, settings | {k: v for k, v in axes.items() if v})
+    print(found)
+    if found.failures:
+        raise SystemExit(1)
+
+
+def _tune(parser: Parser, arguments: list[str]) -> None:
+    """Search for settings on validation data, and write the best as YAML. A study resumes."""
+    _add_model_and_dataset(parser)
+    parser.add_argument("--trials", type=int, default=20, help="earlier ones count (default: 20)")
+    parser.add_argument("--space", help="a YAML search space, in place of the model's own")
+    options, files, settings = with_settings(parser, arguments)
+    from recbole_ext.reports.tuning import tune
+
+    print(tune(options.model, options.dataset, options.trials, options.space, files, settings))
+
+
+def _convert(parser: Parser, arguments: list[str]) -> None:
+    """Make atomic files from events in CSV, TSV, JSON lines, Parquet or Excel files."""
+    parser.epilog = "UserBehavior.csv, yoochoose's files and MovieLens's ratings.dat need no flags."
+    parser.add_argument("events", nargs="+", type=Path, help="one or more files of events")
+    parser.add_argument("--name", required=True, help="the dataset's name")
+    roles = {
+        "user": "user_id",
+        "item": "item_id",
+        "time": "timestamp; null takes file order",
+        "behavior": "behavior, if any",
+        "rating": "none",
+    }
+    for role, default in roles.items():
+        parser.add_argument(f"--{role}", metavar="COLUMN", help=f"(default: {default})")
+    add_switch(parser, "no_header", "the first row is data; name columns by position, from 1")
+    parser.add_argument("--target_behavior", help="to predict (default: the word for a purchase)")
+    parser.add_argument("--missing", help="values that mean none, as NA,guest")
+    parser.add_argument("--real_ids", help="ids that only look missing, as NA")
+    parser.add_argument("--time_format", help="a strptime layout, for dates that are ambiguous")
+    parser.add_argument("--items", type=Path, help="a table of the items' text")
+    parser.add_argument("--item_key", metavar="COLUMN", help="its ids (default: as --item)")
+    parser.add_argument(
+        "--item_columns", default="", help="its text, as title,brand (default: all)"
+    )
+    parser.add_argument("--separator", help="if not a comma, tab, semicolon, bar or ::")
+    parser.add_argument("--encoding", default="utf-8")
+    parser.add_argument("--data_path", type=Path, default=Path("dataset"), help="where to write")
+    add_switch(parser, "overwrite", "replace the dataset")
+    given = {k: v for k, v in vars(parser.parse_args(arguments)).items() if v is not None}
+    from recbole_ext.data.sources.convert import make_dataset
+
+    print(make_dataset(**given))
+
+
+def _inspect(parser: Parser, arguments: list[str]) -> None:
+    """Write one self-contained HTML report on a run."""
+    parser.add_argument("--model_dir", required=True, type=Path, help="a run's folder")
+    parser.add_argument("--output", type=Path, help="(default: report.html in that folder)")
+    parser.add_argument(
+        "--category", metavar="COLUMN", help="the item column that names categories"
+    )
+    options = parser.parse_args(arguments)
+    from recbole_ext.reports.report import write_report
+
+    print(write_report(options.model_dir, options.output, options.category))
+
+
+_COMMANDS = {
+    "train": _train,
+    "benchmark": _benchmark,
+    "tune": _tune,
+    "recommend": saved_models.recommend_command,
+    "evaluate": saved_models.evaluate_command,
+    "update": saved_models.update_command,
+    "serve": saved_models.serve_command,
+    "convert": _convert,
+    "inspect": _inspect,
+}
