@@ -54,6 +54,7 @@ def host_state():
 
 @pytest.mark.parametrize("model", ["GCB", "TDBSR", "BERT4Rec"])
 def test_the_host_keeps_its_generators_and_environment(data_path, model):
+    torch.optim.Adam([torch.zeros(1)])  # With its first optimizer, torch sets a variable itself.
     before = host_state()
     result = run(model, "shop", config_dict=QUICK[model] | {"data_path": data_path, "epochs": 1})
     assert host_state() == before

@@ -68,6 +68,17 @@ def test_a_class_runs_as_its_name_does(trained):
     assert trained(GCB).test == trained("GCB").test
 
 
+class DoubledLoss(TDBSR):
+    def calculate_loss(self, interaction):
+        return 2 * super().calculate_loss(interaction)
+
+
+def test_a_subclass_runs_as_a_class_of_the_users_own(trained):
+    result = trained(DoubledLoss, epochs=1, learning_rate=0.01)
+    assert (result.model, result.ranker) == ("DoubledLoss", False)
+    assert result.test["all"]["mhr@10"] > 0.3
+
+
 @pytest.mark.parametrize("cls", [stock.SASRec, stock.BERT4Rec])
 def test_the_script_trains_the_very_model_that_it_is_given(data_path, cls):
     model, trainer, train, valid, test = prepared(cls, "shop", data_path)
