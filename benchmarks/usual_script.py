@@ -49,7 +49,7 @@ def compare():
     for side in SIDES:
         printed = subprocess.check_output([sys.executable, *sys.argv, f"--side={side}"])
         found[side] = seconds, score = json.loads(printed.splitlines()[-1])
-        print(f"{side}: {seconds:.1f} s, test NDCG@10 {score:.6f}")
+        print(f"{side}: {seconds:.1f} s, test NDCG@10 {score:.8f}")
     assert found["script"][0] <= 1.1 * found["run"][0]
     assert found["script"][1] >= 0.9 * found["run"][1]
 

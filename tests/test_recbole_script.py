@@ -74,7 +74,7 @@ class DoubledLoss(TDBSR):
 
 
 def test_a_subclass_runs_as_a_class_of_the_users_own(trained):
-    result = trained(DoubledLoss, epochs=1, learning_rate=0.01)
+    result = trained(DoubledLoss, epochs=1, learning_rate=0.01, repeat_size=16)
     assert (result.model, result.ranker) == ("DoubledLoss", False)
     assert result.test["all"]["mhr@10"] > 0.3
 

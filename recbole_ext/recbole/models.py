@@ -23,6 +23,7 @@ from recbole_ext.ranking.stages import Stages
 from recbole_ext.recbole import keys
 from recbole_ext.recbole.config import resolve_settings
 from recbole_ext.recbole.loaders import SplitDataset
+from recbole_ext.recbole.views import ConfigView
 from recbole_ext.settings.common import Settings
 from recbole_ext.system import logs
 from recbole_ext.training.fitting import Fitter
@@ -182,10 +183,13 @@ def _settings_from_stock(name: str, config: Any) -> Settings:
     asked = [key for key in ("ranker", "target_behavior") if given.get(key)]
     if int(given.get("target_len", 1)) > 1:
         asked.append("target_len")
-    if asked and not hasattr(config, "settings"):
+    if asked and not isinstance(config, ConfigView):
         raise InputError(
             f"not supported under RecBole's own Trainer: {', '.join(asked)}. "
             "Import Config, create_dataset, data_preparation and Trainer from recbole_ext"
         )
     given |= {"ranker": False, "target_len": 1, "target_behavior": None}
-    return resolve_settings(name, config["dataset"], given, from_files=given)
+    settings = resolve_settings(name, config["dataset"], given, from_files=given)
+    if isinstance(config, ConfigView):  # A subclass runs as a class of the user's own.
+        config.read_keys.update(settings.values())
+    return settings

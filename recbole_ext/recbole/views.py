@@ -38,7 +38,7 @@ class ConfigView(Config):
     """RecBole's constructor is not run: it reads `sys.argv`, calls `eval` and patches NumPy."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self._read = settings, set[str]()
+        self.settings, self.read_keys = settings, set[str]()
         self.final_config_dict = keys.recbole_defaults() | {"train_neg_sample_args": None}
         self.final_config_dict.update(
             settings.values(),
@@ -50,18 +50,18 @@ class ConfigView(Config):
         self.parameters: dict[str, list[str]] = {}
 
     def __getitem__(self, key: str) -> Any:
-        self._read.add(key)
+        self.read_keys.add(key)
         return super().__getitem__(key)
 
     def __getattr__(self, key: str) -> Any:
         value = super().__getattr__(key)
-        self._read.add(key)
+        self.read_keys.add(key)
         return value
 
     def refuse_unread(self, recbole_class: type) -> None:
         """Once a user's own class is built, an extra key that it has not read may be a mistake."""
         settings = self.settings
-        known = [*settings.names(), *model_defaults(recbole_class), *self._read]
+        known = [*settings.names(), *model_defaults(recbole_class), *self.read_keys]
         unread = [key for key in settings.values() if key not in known]
         for key in unread:
             if key in settings.remarks.typed or keys.near_miss(key, known):
