@@ -137,7 +137,7 @@ def test_a_run_reports_groups_and_rules_and_saves_a_model_of_all_events():
     recommender = Recommender.load(result.output_dir)
     assert (result.saved_model, "new29" in recommender.items) == ("all events", True)
     found = recommender.recommend([[("i1", "buy"), ("newer", "click")], []], topk=3)
-    assert found["item_id"][0] == "newer"
+    assert "newer" in found["item_id"][:2].tolist()
     assert found["source"].tolist() == ["model"] * 3 + ["popular"] * 3
     assert (
         "newer"

@@ -109,7 +109,7 @@ def test_trajectories_through_python_and_the_command(trained, capsys):
         (1, 1, "popular"),
         (1, 2, "popular"),
     ]
-    assert chains.to_numpy().tolist() == [[[1, 2, 3], 3, 1]] * 4
+    assert chains.to_numpy().tolist() == [[[1, 2, 3], 3, 1]] * 3
     flags = [
         f"--model_dir={result.output_dir}",
         f"--histories={result.output_dir}/test_histories.inter",

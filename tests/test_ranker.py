@@ -125,7 +125,7 @@ def test_own_items_are_counted_and_proposed_from_the_whole_history(with_unknown)
 def examples(inputs, targets):
     hits = torch.nn.functional.one_hot(targets, inputs.shape[1]).float()
     real = torch.ones_like(hits, dtype=torch.bool)
-    return Examples(inputs, inputs, real, hits, torch.arange(len(hits)))
+    return Examples(inputs, inputs, real, hits, *[torch.arange(len(hits))] * 2)
 
 
 def test_the_network_learns_a_rule_and_its_cross_fitted_scores_do_not_learn_noise():

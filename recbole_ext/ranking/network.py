@@ -14,7 +14,7 @@ FOLDS = 3
 HIDDEN = 48
 MOST_EPOCHS, MOST_STEPS, BATCH, RATE = 8, 512, 48, 0.01
 WEIGHT_DECAY = 1200  # divided by the number of users: a few hundred are easy to learn by heart
-_CHECKED = 2000
+_CHECKED, _LEAST_NOISE = 2000, 0.15
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Examples:
     shares: Tensor  # [queries, candidates, lists]
     real: Tensor  # [queries, candidates], false for padding
     hits: Tensor  # [queries, candidates], each target's weight
+    targets: Tensor  # [queries], the item that was drawn
     users: Tensor  # [queries]
 
     @property
@@ -36,18 +37,26 @@ class Examples:
     def joined(cls, parts: "list[Examples]") -> "Examples":
         """Empties `parts` as it goes, so that memory does not double."""
         total, width = sum(map(len, parts)), max(part.hits.shape[1] for part in parts)
-        columns = {"users": torch.cat([part.users for part in parts])}
-        for field in fields(cls)[:-1]:
+        columns = {
+            "users": torch.cat([part.users for part in parts]),
+            "targets": torch.cat([part.targets for part in parts]),
+        }
+        for field in fields(cls)[:-2]:
             first = getattr(parts[0], field.name)
             shape = (total, width, *first.shape[2:])
             columns[field.name] = torch.empty(shape, dtype=first.dtype)
         while parts:
             part = parts.pop()
             rows, total = slice(total - len(part), total), total - len(part)
-            for field in fields(cls)[:-1]:
+            for field in fields(cls)[:-2]:
                 columns[field.name][rows] = 0
                 columns[field.name][rows, : part.hits.shape[1]] = getattr(part, field.name)
         return cls(**columns)
+
+    def variety(self) -> float:
+        """How many items the targets amount to: the perplexity of their distribution."""
+        shares = self.targets.unique(return_counts=True)[1] / len(self)
+        return float(torch.special.entr(shares).sum().exp())
 
     def ndcg(self, scores: Tensor) -> float:
         """The summed gain of the top 10. [queries, candidates]"""
@@ -121,12 +130,17 @@ class RankerNetworks(Fitted):
         decay = min(4, WEIGHT_DECAY / len(examples.users.unique()))
         optimizer = torch.optim.AdamW([weights], RATE, weight_decay=decay, fused=True)
         mean = weights.detach().clone()
+        # Where a few items are most targets, as in news, exact inputs would name those items,
+        # and the network would learn which of them rose in this one period.
+        noise = min(0.5, 4 / examples.variety() ** 0.5)
         # Drawing queries by their weight spends no step on those that hardly count.
         chances = examples.hits[rows].sum(dim=1)
         for step in range(1, min(MOST_STEPS, max(16, MOST_EPOCHS * len(examples) // BATCH)) + 1):
             batch = rows[torch.multinomial(chances, BATCH, replacement=True)]
             real, hits = examples.real[batch], F.normalize(examples.hits[batch], p=1)
             flat = self._standardized(examples.inputs[batch][real])
+            if noise > _LEAST_NOISE:
+                flat.add_(torch.randn_like(flat), alpha=noise)
             with torch.enable_grad():
                 log_probs = _scores(weights, flat, real, prior[batch]).log_softmax(dim=1)
                 (weights.grad,) = torch.autograd.grad(-(log_probs * hits).sum(), weights)

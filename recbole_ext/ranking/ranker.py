@@ -40,9 +40,9 @@ class Ranker(SecondStage):
             for queries, weights, steps in batches
             for candidates in steps
         ]
-        examples = Examples.joined(parts)
-        if len(examples) == 0:
+        if not any(map(len, parts)):
             return
+        examples = Examples.joined(parts)
         blends = _blends(examples.shares.shape[2])
         gains = [examples.ndcg(_blend(examples.shares, blend)) for blend in blends]
         self.choices["blend"] = blends[int(np.argmax(gains))]
@@ -100,5 +100,6 @@ def _examples(candidates: Candidates, queries: Queries, weights: np.ndarray) -> 
     hits *= (items > 0) * torch.from_numpy(weights).float()[:, None]
     kept = hits.any(dim=1)
     users = torch.from_numpy(candidates.users)
+    targets = torch.from_numpy(queries.targets[:, candidates.step])
     inputs, shares = _inputs(candidates)[kept].half(), _list_shares(candidates)[kept].bfloat16()
-    return Examples(inputs, shares, items[kept] > 0, hits[kept], users[kept])
+    return Examples(inputs, shares, items[kept] > 0, hits[kept], targets[kept], users[kept])

@@ -71,6 +71,7 @@ class Stages:
     ) -> Iterator[tuple[Queries, np.ndarray, list[Candidates]]]:
         """What the ranker is fitted on. All of a user's queries together weigh as one."""
         assert self.ranker
+        queries = queries[queries.histories.lengths > 0]
         model, users = self.model, queries.histories.users
         weights = 1 / np.bincount(users)[users]
         for rows, batch, item_filter in self._batches(
@@ -159,9 +160,9 @@ class Stages:
         return model.visible(histories)
 
     def _unread(self, histories: Histories) -> np.ndarray:
-        """The histories for which neither stage finds a candidate."""
+        """The histories in which neither stage has anything to go by."""
         if isinstance(self.ranker, Ranker):
-            return np.zeros(len(histories), dtype=bool)
+            return np.asarray(histories.lengths == 0)
         return ~self.model.can_rank(self._for_model(histories))
 
     def _model_lists(

@@ -33,6 +33,7 @@ from recbole_ext.training.trainer import Epoch, Trainer, TrainingState
 log = logging.getLogger(__name__)
 
 _CHOICE_LISTS, _RANKER_LISTS = 8000, 24_000
+_REPLAYED_EVENTS = 50_000
 _PHASES = ("data", "tokenize", "train", "evaluate", "total")
 
 
@@ -89,8 +90,9 @@ class Fitter:
         can_continue = isinstance(model, ContinuesTraining) and new is not None
         if can_continue and new is not None and model.n_behaviors == data.catalogue.n_behaviors:
             stages = self.prepare(model.settings, data, model.choices, name, earlier, inherit=True)
-            events = data.events.with_columns(**{SELECTED: _with_replay(data.events, new)})
-            self._train(stages, events, name, Schedule.continuing)
+            selected = _with_replay(data.events, new)
+            events = data.events.with_columns(**{SELECTED: selected})
+            self._train(stages, events, name, partial(Schedule.continuing, share=selected.mean()))
         else:
             stages = self.prepare(model.settings, data, model.choices, name, earlier)
             self._train(stages, data.events, name, lambda *args: Schedule.of(*args).cut(epochs))
@@ -183,10 +185,10 @@ def _popularity(settings: Settings, data: TrainingData) -> Tensor:
 
 
 def _with_replay(events: Histories, new: np.ndarray) -> np.ndarray:
-    """The new events, and the latest of the others, so that a model does not forget those."""
-    count = max(2 * int(new.sum()), len(new) // 20)
-    since = np.partition(events.times, -min(count, len(new)))[-min(count, len(new))]
-    return np.asarray(new | (events.times >= since))
+    """The new events; and if they are few, the latest of the others, against overfitting."""
+    n_new = int(new.sum())
+    count = min(len(new), max(n_new, min(2 * n_new, _REPLAYED_EVENTS), len(new) // 100, 1))
+    return np.asarray(new | (events.times >= np.partition(events.times, -count)[-count]))
 
 
 def _choose_ranking(stages: Stages, valid: Queries) -> dict[str, Any]:

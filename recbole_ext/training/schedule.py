@@ -24,11 +24,15 @@ class Schedule:
         )
 
     @classmethod
-    def continuing(cls, model: TrainedRecommender, n_targets: int) -> "Schedule":
-        """A short, gentler schedule, for a trained model on its latest events."""
-        settings = model.settings
-        epochs = max(1, round((settings.epochs or model.default_epochs(4 * n_targets)) / 4))
-        return cls(epochs, settings.learning_rate / 2, min(10, settings.warmup_steps), 0.8, epochs)
+    def continuing(cls, model: TrainedRecommender, n_targets: int, share: float) -> "Schedule":
+        """A short schedule, for a trained model on this share of its events, the latest.
+
+        A small share comes in small batches, and so gets a lower rate.
+        """
+        settings, whole = model.settings, cls.of(model, round(n_targets / share)).epochs
+        epochs = min(whole, max(2, round(whole / 3)), 5)
+        rate = settings.learning_rate * min(1, 10 * share) ** 0.5
+        return cls(epochs, rate, min(10, settings.warmup_steps), 0.8, epochs)
 
     def cut(self, last_epoch: int) -> "Schedule":
         return replace(self, last_epoch=min(last_epoch, self.epochs))
