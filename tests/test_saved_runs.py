@@ -54,6 +54,7 @@ def test_an_interrupted_run_resumes(name):
         *os.listdir(whole.output_dir),
         ".recbole-ext.json",
         "events.safetensors",
+        "tensorboard",
     }
 
 
