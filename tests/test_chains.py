@@ -107,7 +107,6 @@ def test_trajectories_through_python_and_the_command(trained, capsys):
         (0, 1, "model"),
         (0, 2, "model"),
         (1, 1, "popular"),
-        (1, 2, "popular"),
     ]
     assert chains.to_numpy().tolist() == [[[1, 2, 3], 3, 1]] * 3
     flags = [

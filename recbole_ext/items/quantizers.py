@@ -1,5 +1,6 @@
 """From vectors to codes, coarse to fine (Eq. 4 to 11 of the GCB paper)."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -34,17 +35,20 @@ def residual_kmeans(
     points: Tensor, levels: int, size: int, seed: int, start: Tensor | None = None
 ) -> Tensor:
     """Eq. 10: k-means on what the levels before have left. -> [levels, size, d]"""
-    generator, codebooks = torch.Generator().manual_seed(seed), []
+    codebooks = []
     for level in range(levels):
-        codebooks.append(_kmeans(points, size, generator, None if start is None else start[level]))
+        first = None if start is None else start[level]
+        codebooks.append(_kmeans(points, size, (seed + level) % 2**31, first))
         points = points - codebooks[-1][nearest(points, codebooks[-1])]
     return torch.stack(codebooks)
 
 
-def _kmeans(points: Tensor, size: int, generator: torch.Generator, start: Tensor | None) -> Tensor:
+def _kmeans(points: Tensor, size: int, seed: int, start: Tensor | None) -> Tensor:
     """Lloyd's algorithm on a sample. faiss's would bring a second OpenMP runtime. -> [size, d]"""
-    points = points[torch.randperm(len(points), generator=generator)[: size * _POINTS_PER_CODE]]
-    centroids = points[:size] if start is None else start
+    if len(points) > size * _POINTS_PER_CODE:
+        points = points[_draw(len(points), size * _POINTS_PER_CODE, seed)]
+    centroids = points[_draw(len(points), size, seed + 1)] if start is None else start
+    generator = torch.Generator().manual_seed(seed)
     for _ in range(_ITERATIONS):
         codes = nearest(points, centroids)
         counts = torch.bincount(codes, minlength=size)
@@ -54,6 +58,16 @@ def _kmeans(points: Tensor, size: int, generator: torch.Generator, start: Tensor
             errors = (points - centroids[codes]).square().sum(dim=1) + 1e-12
             centroids[counts == 0] = points[torch.multinomial(errors, unused, generator=generator)]
     return centroids
+
+
+def _draw(total: int, count: int, seed: int) -> list[int]:
+    """Distinct indices, by a Mersenne Twister shuffle. A seed then starts as in faiss."""
+    numbers = np.random.RandomState(seed).randint(2**32, size=count, dtype=np.uint32).tolist()
+    order = list(range(total))
+    for place, number in enumerate(numbers):
+        other = place + number % (total - place)
+        order[place], order[other] = order[other], order[place]
+    return order[:count]
 
 
 class ResidualKMeans(Fitted):
