@@ -1,5 +1,7 @@
 """The split by date, and that nothing from a period reaches the model that is scored on it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,10 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from recbole_ext import InputError, Recommender, benchmark, run, tune
+from recbole_ext.data.batches import GAPS
 from recbole_ext.system.storage import load_tensors
-from tests.builders import QUICK, as_ids, split_of, write_log
+from recbole_ext.training.trainer import Trainer
+from tests.builders import QUICK, as_ids, split_of, untrained, write_log
 
 DAY, START = 86_400, 1_767_225_600  # 2026-01-01
 DATES = {"split": "date", "valid_from": "2026-01-21", "test_from": "2026-01-26"}
@@ -160,6 +164,53 @@ def test_the_saved_models_lists_at_the_queries_times_give_the_results_metrics():
     assert len(recommender.trajectories([["i1", "unheard of"]], topk=2, at="2026-02-02")) == 4
     with pytest.raises(InputError, match="at must be a date"):
         recommender.recommend([["i1"]], at=7)
+
+
+def test_a_run_that_is_cut_while_it_continues_resumes_to_the_same_model(monkeypatch):
+    write_log("dataset", "d", [row[:3] for row in shop_log(np.random.default_rng(0))[::2]])
+    whole, save = run("GCB", "d", config_dict=QUICK["GCB"] | DATES), Trainer._save_checkpoint
+
+    def save_and_stop(trainer):
+        save(trainer)
+        if trainer.checkpoint.stem == "refit":
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "_save_checkpoint", save_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            run("GCB", "d", config_dict=QUICK["GCB"] | DATES | {"output_dir": "cut"})
+    resumed = run(config_dict={"resume": True, "output_dir": "cut"})
+    saved = (load_tensors(r.output_dir / "model.safetensors").tensors for r in (whole, resumed))
+    assert_close(*saved, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("time_gaps", "least", "most"), [(True, 0.9, 1), (False, 0, 0.7)])
+def test_gcb_learns_that_what_comes_next_depends_on_the_wait(time_gaps, least, most):
+    """An item is followed by the next one within a minute, and by the one before after a day."""
+    rng, rows = np.random.default_rng(0), []
+    for user in range(150):
+        soon = rng.random(12) < 0.5
+        times = START + np.cumsum(np.where(soon, 60, DAY))
+        items = (user + np.cumsum(np.where(soon, 1, -1))) % 8
+        rows += [(f"u{user}", f"i{item}", time) for item, time in zip(items, times, strict=True)]
+    write_log("dataset", "d", rows)
+    settings = {"split": "date", "ranker": False, "refit": False, "time_gaps": time_gaps}
+    settings |= {"epochs": 12, "learning_rate": 0.01, "input_dropout_prob": 0, "topk": [1, 10]}
+    assert (
+        least <= run("GCB", "d", config_dict=QUICK["GCB"] | settings).valid["all"]["mhr@1"] <= most
+    )
+
+
+def test_in_training_the_wait_for_a_target_is_that_of_a_query_at_its_time():
+    write_log("dataset", "d", [row[:3] for row in shop_log(np.random.default_rng(0))[::2]])
+    model, split = untrained("GCB", "d", "dataset", **DATES)
+    batches = model.batches(user := split.train[:1].compact())
+    gaps = batches.rows(np.arange(1))[GAPS][0]
+    for length in range(1, user.lengths[0]):
+        query = replace(user.until(user.starts + length), at=user.times[[length]])
+        assert_close(model.interaction(query)[GAPS][0, : length + 1], gaps[: length + 1])
+    by_user = untrained("GCB", "d", "dataset")[0]
+    assert GAPS not in by_user.interaction(query)
 
 
 def test_benchmark_and_tune_take_the_split():

@@ -88,8 +88,10 @@ class Histories:
         return self.gather(*self.target_events())
 
     def compact(self) -> "Histories":
-        """A copy whose arrays hold these histories' events and no others."""
-        return self.gather(*self.events())
+        """With arrays that hold these histories' events, in order, and no others."""
+        bounds = np.append(self.starts, len(self.items))
+        is_compact = bounds[0] == 0 and np.array_equal(self.ends, bounds[1:])
+        return self if is_compact else self.gather(*self.events())
 
     def within(self, n_items: int, n_behaviors: int) -> "Histories":
         """Without the events whose item or behavior is outside a catalogue of this size."""

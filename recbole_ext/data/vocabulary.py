@@ -47,3 +47,13 @@ class Vocabulary:
     @cached_property
     def _index(self) -> pd.Index:
         return pd.Index(self.tokens[1:], dtype=object)
+
+
+def respelled(ids: np.ndarray, known: Vocabulary) -> np.ndarray:
+    """The reader turns `123.0` into `123`, but a model may know that id only as `123.0`."""
+    unknown = np.flatnonzero(known.numbers(ids) == 0)
+    if whole := [row for row in unknown if ids[row].lstrip("-").isdigit()]:
+        rows, ids = np.array(whole), ids.copy()
+        for ending in (".0", ".00", ",0", ",00"):
+            ids[rows[known.numbers(ids[rows] + ending) > 0]] += ending
+    return ids

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from recbole_ext.errors import InputError
 from recbole_ext.model.protocols import HasSemanticIds, PredictsChains, SplitsTrend
-from recbole_ext.model.registry import PROPOSED
+from recbole_ext.model.registry import MODELS
 from recbole_ext.reports.codes import CodeTable
 from recbole_ext.runs import exports
 from recbole_ext.runs.output_folder import OutputFolder, read_record
@@ -47,7 +47,7 @@ def write_report(folder: Path, output: Path | None = None, category: str | None 
         )
     result, output = Result.load(folder), _check_output(folder, output)
     metadata: dict[str, Any] = {"result": result, "curves": _curves(result)}
-    if result.model in PROPOSED:
+    if _has_more_to_show(result.model):
         saved = SavedModel.load(folder, show_progress=False)
         model, request = saved.stages.model, number_request(folder / exports.HISTORIES, saved)
         targets = pd.read_csv(folder / exports.TARGETS, sep="\t", dtype=str, keep_default_na=False)
@@ -66,6 +66,11 @@ def write_report(folder: Path, output: Path | None = None, category: str | None 
     )
     write_text(output, templates.get_template("report.html").render(metadata))
     return output
+
+
+def _has_more_to_show(name: str) -> bool:
+    """Whether the model has parts that are worth loading it for. RecBole's and users' have none."""
+    return name in MODELS and issubclass(MODELS[name]({}), (HasSemanticIds, SplitsTrend))
 
 
 def _check_output(folder: Path, output: Path | None) -> Path:

@@ -78,7 +78,7 @@ def plan(
         shared["seed"] = shared.pop("seeds")
     if not shared.get("models") or not shared.get("dataset"):
         raise InputError("a benchmark needs --models and --dataset, or a --suite that has them")
-    rows = [Row.of(entry) for entry in _listed(shared.pop("models"))]
+    rows = [Row.of(entry) for entry in split_list(shared.pop("models"))]
     if len({row.name for row in rows}) < len(rows):
         raise InputError("two rows have one name; give each a `name` in a suite")
     axes = {
@@ -94,7 +94,9 @@ def plan(
     for name in keys:
         keys[name] |= strange if name in own or not own else set(filter(is_general, strange))
     jobs = []
-    for dataset, k, seed in product(*(dict.fromkeys(_listed(values)) for values in axes.values())):
+    for dataset, k, seed in product(
+        *(dict.fromkeys(split_list(values)) for values in axes.values())
+    ):
         for row in rows:
             given = {key: shared[key] for key in shared if key in keys[row.name]}
             row_as_run = replace(row, settings=given | row.settings)
@@ -106,11 +108,3 @@ def plan(
     if not all(job.settings.has_test for job in jobs):
         raise InputError("a benchmark compares test figures, but this split holds out no test")
     return jobs
-
-
-def _listed(value: Any) -> list[Any]:
-    return (
-        [part.strip() for part in value.strip("[]").split(",")]
-        if isinstance(value, str)
-        else split_list(value)
-    )

@@ -27,6 +27,7 @@ from recbole_ext.recbole.views import ConfigView
 from recbole_ext.runs import folder as run_folder
 from recbole_ext.runs import saved_model
 from recbole_ext.runs.experiment import advance
+from recbole_ext.runs.kept_events import KeptEvents
 from recbole_ext.runs.pipeline import given_values
 from recbole_ext.runs.saved_model import SavedModel
 from recbole_ext.settings.common import Settings, TrainingSettings
@@ -150,6 +151,8 @@ class Trainer:
             if folder:
                 if model:
                     model.save(folder.work)
+                    epochs = len(self.train_loss_dict)
+                    KeptEvents.of_run(settings, model, split, epochs).save(folder.work, model)
                     self.saved_model_file = str(folder.path / saved_model.FILE)
                 folder.commit()
         assert self._tested

@@ -1,6 +1,6 @@
 """`evaluate`: a saved model on later events, by the protocol of the split by date."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from recbole_ext.data.clock import Clock
 from recbole_ext.data.dataset import sequences_of
 from recbole_ext.data.events import stable_order
-from recbole_ext.data.splits.base import Queries, Split, TrainingData
+from recbole_ext.data.splits.base import ItemCounts, Queries, Split, TrainingData
 from recbole_ext.data.splits.by_date import period_queries
+from recbole_ext.data.training_facts import target_counts
 from recbole_ext.errors import InputError
 from recbole_ext.evaluation.evaluator import RANKINGS, by_group, evaluate
 from recbole_ext.evaluation.metrics import Metrics
@@ -76,6 +77,8 @@ def score_later(saved: SavedModel, earlier: KeptEvents, logs: Logs) -> Scores:
     queries = period_queries(
         sequences_of(asked, ids), in_period, settings.target_len, catalogue, "the log"
     )
+    counts = target_counts(known.events, own.n_items, settings)[: catalogue.n_items]
+    queries = replace(queries, item_counts=ItemCounts(counts, np.arange(len(counts))))
     test = {ranking: evaluate(saved.stages, queries, ranking) for ranking in RANKINGS}
     return Scores(
         settings.model,

@@ -16,10 +16,10 @@ from recbole_ext.data.filters import Filters
 from recbole_ext.data.formats import Table, find_any
 from recbole_ext.data.later_files import open_log, read_logs
 from recbole_ext.data.values import as_numpy, plain_numbers, refuse_respellings
+from recbole_ext.data.vocabulary import respelled
 from recbole_ext.errors import InputError
 from recbole_ext.runs.kept_events import UNSEEN, KeptEvents
 from recbole_ext.runs.saved_model import SavedModel
-from recbole_ext.serving.requests import respelled
 from recbole_ext.settings.common import Settings
 from recbole_ext.settings.intervals import within
 from recbole_ext.settings.types import Interval, convert, split_list

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 from recbole_ext.data.atomic import Frame, Source
 from recbole_ext.data.values import as_numpy
-from recbole_ext.data.vocabulary import Vocabulary
+from recbole_ext.data.vocabulary import Vocabulary, respelled
 from recbole_ext.errors import InputError
 from recbole_ext.model.protocols import AddsItems, HasItemVectors
 from recbole_ext.runs.saved_model import SavedModel
@@ -36,6 +36,7 @@ def _unknown_rows(source: Source, saved: SavedModel) -> Source | None:
     """The table without the catalogue's items, whose rows are then neither checked nor encoded."""
     rows = source.read(list(source.types))
     ids = as_numpy(rows.ids(source.require(saved.settings.ITEM_ID_FIELD, "ITEM_ID_FIELD")))
-    new = rows.table.to_pandas()[saved.catalogue.items.numbers(ids) == 0]
+    known = saved.catalogue.items
+    new = rows.table.to_pandas()[known.numbers(respelled(ids, known)) == 0]
     new.columns = [f"{name}:{kind or 'token'}" for name, kind in source.types.items()]
     return Frame(new, source.name) if len(new) else None

@@ -12,7 +12,7 @@ from recbole_ext.data.events import Events, stable_order
 from recbole_ext.data.histories import Histories
 from recbole_ext.data.requests import Request, read_moments, read_request
 from recbole_ext.data.times import Times
-from recbole_ext.data.vocabulary import Vocabulary
+from recbole_ext.data.vocabulary import Vocabulary, respelled
 from recbole_ext.errors import InputError
 from recbole_ext.runs.saved_model import SavedModel
 
@@ -91,16 +91,6 @@ def number_events(events: Events, named: bool, saved: SavedModel, at: Times | No
         int((items >= catalogue.n_items).sum()),
         skipped,
     )
-
-
-def respelled(ids: np.ndarray, known: Vocabulary) -> np.ndarray:
-    """The reader turns `123.0` into `123`, but a model may know that id only as `123.0`."""
-    unknown = np.flatnonzero(known.numbers(ids) == 0)
-    if whole := [row for row in unknown if ids[row].lstrip("-").isdigit()]:
-        rows, ids = np.array(whole), ids.copy()
-        for ending in (".0", ".00", ",0", ",00"):
-            ids[rows[known.numbers(ids[rows] + ending) > 0]] += ending
-    return ids
 
 
 def _item_numbers(ids: np.ndarray, known: Vocabulary, new: Vocabulary) -> np.ndarray:

@@ -16,6 +16,7 @@ from recbole_ext.data.formats import Table
 from recbole_ext.data.item_file import item_key, one_row_an_item, read_item_rows
 from recbole_ext.data.later_files import open_items
 from recbole_ext.data.splits.base import TrainingData
+from recbole_ext.data.vocabulary import respelled
 from recbole_ext.errors import InputError
 from recbole_ext.model.protocols import AddsItems
 from recbole_ext.runs import exports, kept_events
@@ -25,7 +26,6 @@ from recbole_ext.runs.saved_model import SavedModel
 from recbole_ext.serving.earlier_events import earlier_events
 from recbole_ext.serving.later_events import Logs, catalogue_with, filters_of, join_later
 from recbole_ext.serving.new_items import with_items
-from recbole_ext.serving.requests import respelled
 from recbole_ext.training.fitting import Fitter
 
 log = logging.getLogger(__name__)

@@ -87,8 +87,8 @@ class Fitter:
         Any other, or any model without `new`, is trained anew for `epochs`.
         """
         model = earlier.model
-        can_continue = isinstance(model, ContinuesTraining) and new is not None
-        if can_continue and new is not None and model.n_behaviors == data.catalogue.n_behaviors:
+        same_behaviors = model.n_behaviors == data.catalogue.n_behaviors
+        if new is not None and isinstance(model, ContinuesTraining) and same_behaviors:
             stages = self.prepare(model.settings, data, model.choices, name, earlier, inherit=True)
             selected = _with_replay(data.events, new)
             events = data.events.with_columns(**{SELECTED: selected})
@@ -195,8 +195,8 @@ def _choose_ranking(stages: Stages, valid: Queries) -> dict[str, Any]:
     """Make the best of each stage's choices that need no training."""
     score, sample = stages.model.settings.score, valid.sample(_CHOICE_LISTS // stages.model.steps)
     chosen: dict[str, Any] = {}
-    both: list[MultiStepRecommender | SecondStage] = [stages.model]
-    for stage in [*both, stages.ranker] if stages.ranker else both:
+    both: list[MultiStepRecommender | SecondStage | None] = [stages.model, stages.ranker]
+    for stage in filter(None, both):
         scores = []
         for option in (options := stage.ranking_options()):
             stage.choices.update(option)

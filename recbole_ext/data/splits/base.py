@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class Split:
     more_valid: Queries | None = None  # further draws from the validation events, for the ranker
     all_ids: Catalogue | None = None  # if queries hold ids that no catalogue above does
 
-    @property
+    @cached_property
     def before_valid(self) -> TrainingData:
         return TrainingData(self.catalogue, self.train.compact())
 
