@@ -15,6 +15,7 @@ from recbole_ext.model.gcb.settings import StepSettings, T5Settings
 from recbole_ext.model.tdbsr.settings import TDBSRSettings
 from recbole_ext.recbole.settings import BaselineSettings
 from recbole_ext.settings.common import Settings
+from recbole_ext.settings.yaml_files import PROPERTIES
 from tests.builders import QUICK, shop_items, shop_log
 from tests.test_service import serving, wait_for_version
 
@@ -67,4 +68,7 @@ def test_every_setting_is_explained_once(settings_class):
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+            # The wheel is tested away from the source, so its files are looked up where it lies.
+            inside = target.partition("recbole_ext/")[2]
+            path = PROPERTIES.parent / inside if inside else page.parent / target
+            assert path.exists(), f"{page.name}: {target}"

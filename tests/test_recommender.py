@@ -10,7 +10,7 @@ import torch
 from recbole_ext import InputError, Recommender, limits
 from recbole_ext.cli import main
 from recbole_ext.data.vocabulary import Vocabulary
-from recbole_ext.serving import recommender
+from recbole_ext.serving import tables
 from recbole_ext.system import storage
 
 
@@ -91,7 +91,7 @@ def test_allowed_and_blocked_items_leave_lists_full(gcb):
 def test_output_in_parts_equals_output_at_once(gcb, monkeypatch):
     histories = [[f"i{n % 70}"] for n in range(700)]
     whole = gcb.recommend(histories)
-    monkeypatch.setattr(recommender, "_ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(tables, "_ROWS_AT_ONCE", 1)
     assert len(list(gcb.lists(gcb.read(histories)))) > 2
     pd.testing.assert_frame_equal(gcb.recommend(histories), whole)
 
