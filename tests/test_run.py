@@ -94,7 +94,8 @@ def test_a_mistake_is_one_error_line_and_leaves_nothing(arguments, message, caps
 
 @pytest.mark.parametrize("model", ["GCB", "TDBSR", "BERT4Rec"])
 def test_the_seed_settles_the_run(quick, model):
-    first, again, other = (quick(model, seed=seed).test for seed in (1, 1, 2))
+    runs = (quick(model, seed=seed) for seed in (1, 1, 2))
+    first, again, other = ((result.epochs[-1]["loss"], result.test) for result in runs)
     assert first == again != other
 
 
