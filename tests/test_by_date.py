@@ -172,7 +172,7 @@ def test_a_run_that_is_cut_while_it_continues_resumes_to_the_same_model(monkeypa
 
     def save_and_stop(trainer):
         save(trainer)
-        if trainer.checkpoint.stem == "refit":
+        if trainer.checkpoint.stem == "tested":
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
@@ -182,6 +182,7 @@ def test_a_run_that_is_cut_while_it_continues_resumes_to_the_same_model(monkeypa
     resumed = run(config_dict={"resume": True, "output_dir": "cut"})
     saved = (load_tensors(r.output_dir / "model.safetensors").tensors for r in (whole, resumed))
     assert_close(*saved, rtol=0, atol=0)
+    assert resumed.test == whole.test
 
 
 @pytest.mark.parametrize(("time_gaps", "least", "most"), [(True, 0.9, 1), (False, 0, 0.7)])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from recbole_ext.data.clock import Clock
-from recbole_ext.data.splits.base import Split, TrainingData
+from recbole_ext.data.splits.base import Split
 from recbole_ext.evaluation.chains import evaluate_chains
 from recbole_ext.evaluation.evaluator import RANKINGS, by_group, by_novelty, evaluate
 from recbole_ext.ranking.stages import Stages
@@ -36,8 +36,7 @@ def run_experiment(settings: Settings, split: Split, fitter: Fitter, folder: Pat
     valid = {"all": fit.valid.metrics, "unseen": unseen.metrics}
     ranking = max(reversed(RANKINGS), key=lambda name: settings.score(valid[name]))
     if split.before_test:
-        log.info("training on the events up to the test")
-        stages = advance(fitter, fit, stages, known, split.before_test, "tested")
+        stages = tested_stages(fitter, fit, split)
         known, trained_on = split.before_test, "events before the test"
 
     log.info(f"evaluating on {len(split.test):,} users")
@@ -52,8 +51,7 @@ def run_experiment(settings: Settings, split: Split, fitter: Fitter, folder: Pat
     n_items = known.catalogue.n_items - 1
 
     if settings.saves_all_events:
-        log.info("training on all events, for the saved model")
-        stages = advance(fitter, fit, stages, known, split.everything, "refit")
+        stages = refitted_stages(fitter, fit, split)
         known, trained_on = split.everything, "all events"
     epochs = fit.training.epochs
     result = Result(
@@ -92,10 +90,17 @@ def run_experiment(settings: Settings, split: Split, fitter: Fitter, folder: Pat
     return Outcome(result, saved, {name: found.ranks for name, found in test.items()})
 
 
-def advance(
-    fitter: Fitter, fit: Fit, stages: Stages, known: TrainingData, more: TrainingData, name: str
-) -> Stages:
-    """Under a split by date, the added events are the latest, and a model can go on from there."""
-    by_date = stages.model.settings.split == "date"
-    new = more.events.times > known.events.times.max() if by_date else None
-    return fitter.advance(stages, more, name, fit.training.kept_epoch, new)
+def tested_stages(fitter: Fitter, fit: Fit, split: Split) -> Stages:
+    """Under a split by date the added events are the latest, and a model goes on from there."""
+    if not (more := split.before_test):
+        return fit.stages
+    log.info("training on the events up to the test")
+    by_date = fit.stages.model.settings.split == "date"
+    new = more.events.times > split.before_valid.events.times.max() if by_date else None
+    return fitter.advance(fit.stages, more, "tested", fit.training.kept_epoch, new)
+
+
+def refitted_stages(fitter: Fitter, fit: Fit, split: Split) -> Stages:
+    """The model for use is trained anew: under the ranker, one that went on did worse."""
+    log.info("training on all events, for the saved model")
+    return fitter.advance(fit.stages, split.everything, "refit", fit.training.kept_epoch, None)

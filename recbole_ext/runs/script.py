@@ -26,7 +26,7 @@ from recbole_ext.recbole.model_file import imported
 from recbole_ext.recbole.views import ConfigView
 from recbole_ext.runs import folder as run_folder
 from recbole_ext.runs import saved_model
-from recbole_ext.runs.experiment import advance
+from recbole_ext.runs.experiment import refitted_stages, tested_stages
 from recbole_ext.runs.kept_events import KeptEvents
 from recbole_ext.runs.pipeline import given_values
 from recbole_ext.runs.saved_model import SavedModel
@@ -188,19 +188,15 @@ class Trainer:
         self._validated = validated = replace(fit.stages, cross_fitted=True)
         self.best_valid_score = fit.valid.metrics[settings.valid_metric]
         self.best_valid_result = self._reported(fit.valid.metrics, split.valid.mode)
-        self._tested = tested = fit.stages
-        if later := split.before_test:
-            self._tested = tested = advance(
-                fitter, fit, tested, split.before_valid, later, "tested"
-            )
+        self._tested = tested = tested_stages(fitter, fit, split)
 
         def for_use() -> SavedModel:
             unseen = settings.score(evaluate(validated, split.valid, "unseen").metrics)
             stages, known, name = tested, split.tested, "events before the test"
             if settings.saves_all_events:
-                stages = advance(fitter, fit, stages, known, split.everything, "refit")
+                stages = refitted_stages(fitter, fit, split)
                 known, name = split.everything, "all events"
-            name = name if later or settings.saves_all_events else "training events"
+            name = name if split.before_test or settings.saves_all_events else "training events"
             ranking = RANKINGS[unseen >= fit.score]
             return SavedModel(stages, known.catalogue, Clock.of(known.events), ranking, name)
 
