@@ -52,8 +52,9 @@ class SecondStage(nn.Module):
         if vectors := self.item_vectors:
             make = vectors.cover if len(vectors.values) else vectors.fit
             make(catalogue, neighbor_counts(train, catalogue.n_items))
+        visible = self.visible(model, train)
         for feature in self._features.values():
-            feature.fit(catalogue, self.visible(model, train))
+            feature.fit(catalogue, visible)
 
     def visible(self, model: MultiStepRecommender, histories: Histories) -> Histories:
         """The events that this stage reads."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -24,7 +23,6 @@ from recbole_ext.ranking.second_stage import Candidates, SecondStage
 from recbole_ext.system.hardware import repeatable
 from recbole_ext.system.progress import progress
 
-Found = TypeVar("Found", RankedLists, Chains)
 Search = Callable[[Histories, ItemFilter], RankedLists]
 
 

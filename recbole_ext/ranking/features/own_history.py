@@ -28,10 +28,8 @@ class OwnHistory(Feature):
             positions = train.events()[1]
             first, last = np.quantile(train.times[positions], [0.01, 0.99])
             self.span = torch.tensor(float(last - first) or 1.0, dtype=torch.float64)
-            counts = np.bincount(train.behaviors[positions], ~train.is_target[positions])
-            counts = (
-                counts if catalogue.target_behavior else np.bincount(train.behaviors[positions])
-            )
+            auxiliary = ~train.is_target[positions] if catalogue.target_behavior else None
+            counts = np.bincount(train.behaviors[positions], auxiliary)
             common = np.argsort(-counts, kind="stable")[: min(_BEHAVIORS, (counts > 0).sum())]
             self.behaviors = torch.from_numpy(
                 common if len(catalogue.behaviors) > 2 else common[:0]
