@@ -1,27 +1,35 @@
-"""How soon GCB reaches the best validation NDCG@10 that RecTools' SASRec attains in 30 minutes.
+"""GCB against RecTools' SASRec, eSASRec and HSTU: targets a second, and time to their best NDCG.
 
-    python benchmarks/rectools_race.py --peer_python=PATH
+    python benchmarks/rectools_race.py search --peer_python=PATH
+    python benchmarks/rectools_race.py time --peer_python=PATH
 
-PATH is the Python of an environment with `rectools[torch]`. Both sides get the same training events
-and validation targets, and rank the whole catalogue without seen items. Neither clock counts the
-scoring. GCB's counts reading, semantic IDs and its choice of ranking, with no pretrained encoder.
+PATH is the Python of an environment with `rectools[torch]`. `search` finds each peer's settings and
+best epoch, and keeps them in `--work`. `time` needs an idle machine, and times both sides.
+
+Both get the same training events and validation targets, and rank the whole catalogue without seen
+items. Neither clock counts imports or scoring. A peer's time is its training steps up to its best
+epoch. GCB's also counts reading and semantic IDs. It has no pretrained encoder and no ranker.
 """
 
 import argparse
 import json
 import subprocess
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 
 import pandas as pd
+from tabulate import tabulate
+from timing import print_machine
 
 from recbole_ext import tune_process
 from recbole_ext.data.splits import load_split
 from recbole_ext.evaluation.evaluator import evaluate
 from recbole_ext.runs.pipeline import make_settings
 from recbole_ext.training.fitting import Fitter
+
+HEADERS = ["Model", "Settings", "Epochs", "NDCG@10", "Seconds", "Targets a second"]
+HEADERS += ["GCB's rate, times", "GCB's lead in time, times"]
 
 
 def read(arguments, **changes):
@@ -30,43 +38,63 @@ def read(arguments, **changes):
     return settings, load_split(settings)
 
 
-def peers_checks(arguments):
-    _, split = read(arguments)
+def ask_peer(arguments):
+    (_, split), work = read(arguments), arguments.work
     rows, positions = split.train.events()
-    with tempfile.TemporaryDirectory() as scratch:
-        events = {"user_id": rows, "item_id": split.train.items[positions], "position": positions}
-        pd.DataFrame(events).to_csv(Path(scratch, "train.csv"), index=False)
-        pd.Series(split.valid.targets[:, 0], name="item_id").to_csv(Path(scratch, "valid.csv"))
-        script = Path(__file__).absolute().with_name("rectools_peer.py")
-        subprocess.run([arguments.peer_python, script, arguments.minutes], cwd=scratch, check=True)
-        return json.loads(Path(scratch, "checks.json").read_text())
+    work.mkdir(parents=True, exist_ok=True)
+    events = {"user_id": rows, "item_id": split.train.items[positions], "position": positions}
+    pd.DataFrame(events).to_csv(work / "train.csv", index=False)
+    pd.Series(split.valid.targets[:, 0], name="item_id").to_csv(work / "valid.csv")
+    script = Path(__file__).absolute().with_name("rectools_peer.py")
+    command = [arguments.peer_python, script, arguments.step, arguments.minutes]
+    subprocess.run(command, cwd=work, check=True)
+    return json.loads((work / f"{arguments.step}.json").read_text())
 
 
 def our_run(arguments, epochs):
     """A whole schedule of this many epochs, from the files on."""
     started = perf_counter()
-    # No ranker, since one is fitted on the validation data that is scored here.
+    # A ranker would be fitted on the validation data that is scored here.
     settings, split = read(arguments, epochs=epochs, eval_step=0, ranker=False)
-    stages = Fitter().fit(settings, replace(split, valid=split.valid.sample(2000))).stages
-    return perf_counter() - started, evaluate(stages, split.valid, "unseen").metrics["mndcg@10"]
+    fit = Fitter().fit(settings, replace(split, valid=split.valid.sample(1)))
+    seconds, trained = perf_counter() - started, fit.training.epochs
+    rate = sum(e.targets for e in trained) / sum(e.seconds for e in trained)
+    return evaluate(fit.stages, split.valid, "unseen").metrics["mndcg@10"], seconds, rate
+
+
+def race(arguments, peers):
+    ours, goal = [], max(peer["ndcg"] for peer in peers)
+    for epochs in (1, 2, 3, 4, 6, 9):
+        ours.append(["GCB", "defaults", epochs, *our_run(arguments, epochs)])
+        if ours[-1][3] >= goal:
+            break
+    rows = []
+    for peer in peers:
+        seconds, rate = peer["epoch"] * peer["epoch_seconds"], peer["targets"] / peer["epoch_seconds"]
+        lead = next((seconds / run[4] for run in ours if run[3] >= peer["ndcg"]), None)
+        settings = ", ".join(f"{key}={value}" for key, value in peer["settings"].items())
+        name, epochs = f"RecTools' {peer['family']}", f"{peer['epoch']} of {peer['epochs']}"
+        rows.append([name, settings, epochs, peer["ndcg"], seconds, rate, ours[-1][5] / rate, lead])
+    formats = ["", "", "", ".4f", ".1f", ",.0f", ".1f", ".0f"]
+    print_machine()
+    print(tabulate(rows + ours, HEADERS, "github", floatfmt=formats))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("step", choices=["search", "time"])
     parser.add_argument("--peer_python", required=True)
     parser.add_argument("--data_path", default="dataset")
     parser.add_argument("--dataset", default="amazon-beauty")
-    parser.add_argument("--minutes", default="30")
+    parser.add_argument("--minutes", default="15", help="of CPU, for each peer's best setting")
+    parser.add_argument("--work", type=Path, default=Path("saved/rectools"))
     arguments = parser.parse_args()
     tune_process()
-    best = max(peers_checks(arguments), key=lambda check: check["ndcg"])
-    print(f"RecTools: NDCG@10 {best['ndcg']:.4f} after {best['seconds']:.0f} s", flush=True)
-    for epochs in (1, 2, 4, 8, 20):
-        seconds, score = our_run(arguments, epochs)
-        print(f"GCB, {epochs} epochs: NDCG@10 {score:.4f} after {seconds:.0f} s", flush=True)
-        if score >= best["ndcg"]:
-            print(f"GCB is there {best['seconds'] / seconds:.1f} times sooner")
-            break
+    peers = ask_peer(arguments)
+    if arguments.step == "time":
+        race(arguments, peers)
 
 
 if __name__ == "__main__":

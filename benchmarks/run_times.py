@@ -10,13 +10,12 @@ import sys
 from pathlib import Path
 from time import perf_counter
 
-import torch
 from recbole_speed import stock_sasrec_rate
 from tabulate import tabulate
+from timing import print_machine
 
 from recbole_ext import tune_process
 from recbole_ext.runs.result import Result
-from recbole_ext.system.hardware import describe
 
 SCRIPT = Path(__file__).parents[1] / "run_recbole_ext.py"
 HEADERS = ["Run", "Seconds", "Stock epochs", "Training targets a second", "HR@10 / NDCG@10"]
@@ -49,8 +48,7 @@ def main():
         scores = "{mhr@10:.4f} / {mndcg@10:.4f}".format_map(result.test["all"])
         name = f"{result.model} on {result.dataset}"
         rows.append([name, seconds, seconds / epoch, result.train_targets_per_second, scores])
-    hardware = describe(torch.device("cpu"))
-    print(f"{hardware['processor']}, {hardware['threads']} threads, torch {torch.__version__}")
+    print_machine()
     print(tabulate(rows, HEADERS, "github", floatfmt=["", ".0f", ".2f", ",.0f"]))
 
 

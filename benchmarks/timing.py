@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import platform
 import sys
 from pathlib import Path
 from time import perf_counter
@@ -15,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from recbole_ext import tune_process
 from recbole_ext.data.splits import load_split
 from recbole_ext.runs.pipeline import make_settings
+from recbole_ext.system.hardware import choose_device, describe
 from recbole_ext.training.fitting import Fitter
 from recbole_ext.training.trainer import Trainer
 
@@ -25,9 +25,13 @@ def options(description, dataset):
     parser.add_argument("--dataset", default=dataset)
     parser.add_argument("--seconds", type=float, default=15, help="for each side of a ratio")
     tune_process()
-    device = torch.cuda.get_device_name() if torch.cuda.is_available() else platform.machine()
-    print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    print_machine()
     return parser.parse_args()
+
+
+def print_machine():
+    hardware = describe(choose_device(use_gpu=True, gpu_id=None))
+    print(f"{hardware['processor']}, {hardware['threads']} threads, torch {torch.__version__}")
 
 
 def prepared(name, arguments, **changes):
