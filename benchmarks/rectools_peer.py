@@ -26,7 +26,7 @@ SETTINGS = [
     {"n_blocks": 2, "n_negatives": 128, "lr": 0.002},
     {"n_blocks": 1, "n_negatives": 64, "lr": 0.004},
 ]
-PATIENCE = 4  # checks without a gain
+PATIENCE = 8  # epochs without a gain
 TIMED_STEPS = 60
 
 
@@ -52,27 +52,18 @@ def build(family, settings, **trainer_options):
     )
 
 
-class Trial:
-    def __init__(self, family, settings):
-        self.family, self.settings, self.model = family, settings, build(family, settings)
-        self.epochs, self.spent, self.scores = 0, 0.0, {}  # NDCG@10 by epoch
-
-    def train(self, dataset, targets, seconds):
-        """Until it has had these CPU seconds in all, or has stopped gaining."""
-        while self.spent < seconds and self.epochs - self.best_epoch < 2 * PATIENCE:
-            started = process_time()
-            self.model.fit_partial(dataset, min_epochs=2, max_epochs=2)
-            self.epochs, self.spent = self.epochs + 2, self.spent + process_time() - started
-            self.scores[self.epochs] = score = ndcg(self.model, dataset, targets)
-            print(f"{self.family} {self.settings}, epoch {self.epochs}: {score:.4f}", flush=True)
-
-    @property
-    def best_epoch(self):
-        return max(self.scores, key=self.scores.get, default=0)
-
-    @property
-    def best(self):
-        return self.scores[self.best_epoch]
+def trial(dataset, targets, family, settings, minutes):
+    """Train until NDCG@10 stops rising, or for these minutes of CPU."""
+    model, scores, started, epoch = build(family, settings), {0: 0.0}, process_time(), 0
+    while (
+        epoch - max(scores, key=scores.get) < PATIENCE and process_time() - started < 60 * minutes
+    ):
+        model.fit_partial(dataset, min_epochs=2, max_epochs=2)
+        scores[epoch := epoch + 2] = ndcg(model, dataset, targets)
+        print(f"{family} {settings}, epoch {epoch}: {scores[epoch]:.4f}", flush=True)
+    best = max(scores, key=scores.get)
+    found = {"family": family, "settings": settings, "ndcg": scores[best]}
+    return found | {"epoch": best, "epochs": epoch}
 
 
 def ndcg(model, dataset, targets):
@@ -81,18 +72,6 @@ def ndcg(model, dataset, targets):
     )
     hits = lists[lists["item_id"].to_numpy() == targets[lists["user_id"]].to_numpy()]
     return float((1 / np.log2(1 + hits["rank"])).sum() / len(targets))
-
-
-def search(dataset, targets, minutes):
-    """Each family's better setting after a fifth of the time goes on, to its peak or the limit."""
-    for family in FAMILIES:
-        trials = [Trial(family, settings) for settings in SETTINGS]
-        for trial in trials:
-            trial.train(dataset, targets, 12 * minutes)
-        best = max(trials, key=lambda trial: trial.best)
-        best.train(dataset, targets, 60 * minutes)
-        found = {"family": family, "settings": best.settings, "ndcg": best.best}
-        yield found | {"epoch": best.best_epoch, "epochs": best.epochs}
 
 
 def epoch_seconds(dataset, family, settings, precision):
@@ -106,7 +85,9 @@ def timed(dataset, events, found):
     """Each gets the faster of two precisions, as if it reached the same NDCG in both."""
     targets = int((events.groupby("user_id").size() - 1).clip(upper=WINDOW).sum())
     for row in found:
-        each = (epoch_seconds(dataset, row["family"], row["settings"], p) for p in (32, "bf16-mixed"))
+        each = (
+            epoch_seconds(dataset, row["family"], row["settings"], p) for p in (32, "bf16-mixed")
+        )
         yield row | {"epoch_seconds": min(each), "targets": targets}
 
 
@@ -117,7 +98,11 @@ if __name__ == "__main__":
     times = pd.to_datetime(events.pop("position"), unit="s")
     dataset = Dataset.construct(events.assign(datetime=times, weight=1.0))
     if sys.argv[1] == "search":
-        rows = search(dataset, targets, float(sys.argv[2]))
+        rows = [
+            trial(dataset, targets, family, settings, float(sys.argv[2]))
+            for family in FAMILIES
+            for settings in SETTINGS
+        ]
     else:
         rows = timed(dataset, events, json.loads(Path("search.json").read_text()))
     Path(f"{sys.argv[1]}.json").write_text(json.dumps(list(rows), indent=1))

@@ -3,8 +3,8 @@
     python benchmarks/rectools_race.py search --peer_python=PATH
     python benchmarks/rectools_race.py time --peer_python=PATH
 
-PATH is the Python of an environment with `rectools[torch]`. `search` finds each peer's settings and
-best epoch, and keeps them in `--work`. `time` needs an idle machine, and times both sides.
+PATH is the Python of an environment with `rectools[torch]`. `search` finds the best epoch of each
+peer under two settings, and keeps them in `--work`. `time` times both sides, on an idle machine.
 
 Both get the same training events and validation targets, and rank the whole catalogue without seen
 items. Neither clock counts imports or scoring. A peer's time is its training steps up to its best
@@ -13,6 +13,7 @@ epoch. GCB's also counts reading and semantic IDs. It has no pretrained encoder 
 
 import argparse
 import json
+import os
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,8 @@ from recbole_ext.training.fitting import Fitter
 
 HEADERS = ["Model", "Settings", "Epochs", "NDCG@10", "Seconds", "Targets a second"]
 HEADERS += ["GCB's rate, times", "GCB's lead in time, times"]
+# The peer gets the allocator that `tune_process` gives us, which spares it most page faults.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
 
 
 def read(arguments, **changes):
@@ -47,7 +50,7 @@ def ask_peer(arguments):
     pd.Series(split.valid.targets[:, 0], name="item_id").to_csv(work / "valid.csv")
     script = Path(__file__).absolute().with_name("rectools_peer.py")
     command = [arguments.peer_python, script, arguments.step, arguments.minutes]
-    subprocess.run(command, cwd=work, check=True)
+    subprocess.run(command, cwd=work, check=True, env=os.environ | ALLOCATOR)
     return json.loads((work / f"{arguments.step}.json").read_text())
 
 
@@ -70,7 +73,10 @@ def race(arguments, peers):
             break
     rows = []
     for peer in peers:
-        seconds, rate = peer["epoch"] * peer["epoch_seconds"], peer["targets"] / peer["epoch_seconds"]
+        seconds, rate = (
+            peer["epoch"] * peer["epoch_seconds"],
+            peer["targets"] / peer["epoch_seconds"],
+        )
         lead = next((seconds / run[4] for run in ours if run[3] >= peer["ndcg"]), None)
         settings = ", ".join(f"{key}={value}" for key, value in peer["settings"].items())
         name, epochs = f"RecTools' {peer['family']}", f"{peer['epoch']} of {peer['epochs']}"
@@ -88,7 +94,9 @@ def main():
     parser.add_argument("--peer_python", required=True)
     parser.add_argument("--data_path", default="dataset")
     parser.add_argument("--dataset", default="amazon-beauty")
-    parser.add_argument("--minutes", default="15", help="of CPU, for each peer's best setting")
+    parser.add_argument(
+        "--minutes", default="15", help="of CPU, at most, for each of a peer's settings"
+    )
     parser.add_argument("--work", type=Path, default=Path("saved/rectools"))
     arguments = parser.parse_args()
     tune_process()

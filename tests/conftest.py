@@ -18,6 +18,14 @@ def in_scratch_folder(tmp_path, monkeypatch):
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def three_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    yield
+    torch.set_num_threads(before)
+
+
 @pytest.fixture(scope="session")
 def data_path(tmp_path_factory):
     """`shop` has item text and one behavior; `multi` has three behaviors and no text."""

@@ -151,3 +151,12 @@ def test_metrics_from_the_saved_models_recommendations_equal_the_results(
         ndcg = (1 / np.log2(ranks[ranks <= 10] + 1)).sum() / len(targets)
         assert result.test[ranking]["mndcg@10"] == pytest.approx(ndcg)
         assert result.test[ranking]["mhr@20"] == pytest.approx(ranks.notna().mean())
+
+
+@every_model
+def test_threads_give_the_lists_of_one_thread(built, three_threads):
+    model, split = built
+    model.batch_rows = lambda: 7
+    found = lists(model, split.test.histories)
+    torch.set_num_threads(1)
+    assert_close(found, lists(model, split.test.histories))

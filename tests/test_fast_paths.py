@@ -10,6 +10,7 @@ from torch.testing import assert_close
 from recbole_ext.model.layers import softmax
 from recbole_ext.model.layers.dropout import Dropout
 from recbole_ext.model.layers.gelu import gelu
+from recbole_ext.model.layers.linear import linear, padded_size
 from recbole_ext.model.layers.matmul import chosen_dot_products, dot_products
 from recbole_ext.model.layers.negatives import draw_candidates
 from recbole_ext.model.layers.packing import pack
@@ -122,3 +123,32 @@ def test_chosen_dot_products_are_those_of_the_whole_product(most):
         fast = chosen_dot_products(queries, table, counts, columns)
     plain = (queries @ table.T)[torch.repeat_interleave(counts), columns]
     assert_close(fast, plain, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [(0,), (1,), (64,), (7, 11), (1100,)])
+def test_a_padded_linear_map_has_the_plain_values_and_gradients(rows):
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((*rows, 8), (5, 8), (5,))]
+    with torch.autocast("cpu", torch.bfloat16):
+        fast, plain = linear(*inputs), F.linear(*inputs)
+    assert_close(fast, plain)
+    fast, plain = (torch.autograd.grad(each.float().sum(), inputs) for each in (fast, plain))
+    assert_close(fast, plain, rtol=0.02, atol=0.02)
+
+
+def test_rows_are_padded_to_few_sizes_and_only_in_bfloat16():
+    like, counts = torch.zeros(1), range(1024, 2048)
+    assert [padded_size(count, like) for count in counts] == list(counts)
+    sizes = [padded_size(count, like.bfloat16()) for count in counts]
+    assert len(set(sizes)) == 9
+    assert all(count <= size <= 1.125 * count for count, size in zip(counts, sizes, strict=True))
+
+
+def test_the_softmax_gives_no_chance_to_its_padding():
+    inputs = [(torch.randn(shape) / 3).requires_grad_() for shape in ((5, 8), (3, 8), (3,))]
+    queries, table, bias = inputs
+    targets = torch.tensor([0, 2, 1, 1, 0])
+    with torch.autocast("cpu", torch.bfloat16):
+        fast = softmax.softmax_loss(queries, table, targets, bias)
+    plain = F.cross_entropy(queries @ table.T + bias, targets, reduction="sum")
+    for found in ((fast, plain), [torch.autograd.grad(loss, inputs) for loss in (fast, plain)]):
+        assert_close(*found, rtol=0.03, atol=0.03)

@@ -128,13 +128,16 @@ def examples(inputs, targets):
     return Examples(inputs, inputs, real, hits, *[torch.arange(len(hits))] * 2)
 
 
-def test_the_network_learns_a_rule_and_its_cross_fitted_scores_do_not_learn_noise():
+@pytest.mark.parametrize("enable_amp", [False, True])
+def test_the_network_learns_a_rule_and_its_cross_fitted_scores_do_not_learn_noise(enable_amp):
     inputs, prior = torch.randn(300, 10, 30), torch.zeros(300, 10)
     rule = examples(inputs, (inputs[:, :, 0] - inputs[:, :, 1]).argmax(dim=1))
-    assert rule.ndcg(RankerNetworks().fit(rule, prior)) / 300 > 0.8
+    assert rule.ndcg(RankerNetworks().fit(rule, prior, enable_amp)) / 300 > 0.8
     noise, networks = examples(inputs, torch.randint(10, (300,))), RankerNetworks()
     chance = (1 / np.log2(np.arange(2, 12))).mean()
-    assert noise.ndcg(networks.fit(noise, prior)) / 300 == pytest.approx(chance, abs=0.04)
+    assert noise.ndcg(networks.fit(noise, prior, enable_amp)) / 300 == pytest.approx(
+        chance, abs=0.04
+    )
     assert noise.ndcg(networks(inputs, noise.real, prior, None)) / 300 > chance + 0.06
 
 
@@ -158,7 +161,7 @@ def fitted(data_path):
 
     width = _inputs(inputs).shape[2]
     noise = examples(torch.randn(90, 5, width), torch.randint(5, (90,)))
-    stages.ranker.networks.fit(noise, torch.zeros(90, 5))
+    stages.ranker.networks.fit(noise, torch.zeros(90, 5), enable_amp=False)
     return stages, split
 
 

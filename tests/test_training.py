@@ -28,7 +28,11 @@ def test_muon_takes_only_the_layers_matrices_and_descends():
     layer, inputs = nn.Linear(20, 30, bias=False), torch.randn(200, 20)
     matrices = layer_matrices(nn.Sequential(nn.Embedding(50, 20), layer, nn.Linear(30, 1)))
     assert [id(matrix) for matrix in matrices] == [id(layer.weight)]
-    optimizer, wanted, losses = Muon(matrices, 0), inputs @ torch.randn(20, 30) * 0.2, []
+    optimizer, wanted, losses = (
+        Muon(matrices, 0, torch.float32),
+        inputs @ torch.randn(20, 30) * 0.2,
+        [],
+    )
     optimizer.param_groups[0]["lr"] = 0.03
     for _ in range(60):
         optimizer.zero_grad()

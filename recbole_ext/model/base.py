@@ -31,6 +31,7 @@ class MultiStepRecommender(nn.Module):
     settings_class: ClassVar[type[Settings]] = Settings
     reads_behaviors: ClassVar[bool] = False
     reads_any_history: ClassVar[bool] = False  # also an empty one, or one with unknown items
+    is_thread_safe: ClassVar[bool] = False  # whether several threads may call `rank` at once
     n_candidates = 100  # how many of its best items it gives a second stage
 
     def __init__(self, settings: Settings, catalogue: Catalogue, choices: Choices) -> None:

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from recbole_ext.model.layers.linear import pad_rows
 from recbole_ext.system.tensors import Fitted
 
 FOLDS = 3
@@ -49,8 +50,8 @@ class Examples:
             part = parts.pop()
             rows, total = slice(total - len(part), total), total - len(part)
             for field in fields(cls)[:-2]:
-                columns[field.name][rows] = 0
                 columns[field.name][rows, : part.hits.shape[1]] = getattr(part, field.name)
+                columns[field.name][rows, part.hits.shape[1] :] = 0
         return cls(**columns)
 
     def variety(self) -> float:
@@ -83,16 +84,16 @@ class RankerNetworks(Fitted):
     def forward(self, inputs: Tensor, real: Tensor, prior: Tensor, folds: Tensor | None) -> Tensor:
         """[rows, n, inputs], [rows, n], [rows, n], [rows] -> [rows, n]"""
         if folds is None:
-            flat = self._standardized(inputs[real])
+            flat = self._standardized(_cells(inputs, real))
             return torch.stack([_scores(w, flat, real, prior) for w in self.weights]).mean(dim=0)
         scores = torch.empty_like(prior)
         for fold, weights in enumerate(self.weights):
             own = folds == fold
-            flat = self._standardized(inputs[real & own[:, None]])
+            flat = self._standardized(_cells(inputs, real & own[:, None]))
             scores[own] = _scores(weights, flat, real[own], prior[own])
         return scores
 
-    def fit(self, examples: Examples, prior: Tensor) -> Tensor:
+    def fit(self, examples: Examples, prior: Tensor, enable_amp: bool) -> Tensor:
         """Returns each example's scores from the network that did not see it.
 
         All train for one number of steps, which doubles while that helps on the unseen folds.
@@ -104,7 +105,9 @@ class RankerNetworks(Fitted):
         del sample
         rows = [(examples.folds != fold).nonzero()[:, 0] for fold in range(FOLDS)]
         # A fold may hold every example, and then has none to be fitted on but its own.
-        trainings = [self._train(examples, prior, own if len(own) else some) for own in rows]
+        trainings = [
+            self._train(examples, prior, own if len(own) else some, enable_amp) for own in rows
+        ]
         best, least = self.weights, torch.inf
         for snapshots in zip(*trainings, strict=True):
             self.weights = torch.stack(snapshots)
@@ -121,7 +124,9 @@ class RankerNetworks(Fitted):
             [self(examples.inputs[p], examples.real[p], prior[p], examples.folds[p]) for p in parts]
         )
 
-    def _train(self, examples: Examples, prior: Tensor, rows: Tensor) -> Iterator[Tensor]:
+    def _train(
+        self, examples: Examples, prior: Tensor, rows: Tensor, enable_amp: bool
+    ) -> Iterator[Tensor]:
         """A softmax over each query's candidates, from a start that equals the prior.
 
         Yields a running mean of the weights, after 16 steps and each time that they double.
@@ -138,12 +143,14 @@ class RankerNetworks(Fitted):
         for step in range(1, min(MOST_STEPS, max(16, MOST_EPOCHS * len(examples) // BATCH)) + 1):
             batch = rows[torch.multinomial(chances, BATCH, replacement=True)]
             real, hits = examples.real[batch], F.normalize(examples.hits[batch], p=1)
-            flat = self._standardized(examples.inputs[batch][real])
+            flat = self._standardized(_cells(examples.inputs.index_select(0, batch), real))
             if noise > _LEAST_NOISE:
                 flat.add_(torch.randn_like(flat), alpha=noise)
             with torch.enable_grad():
-                log_probs = _scores(weights, flat, real, prior[batch]).log_softmax(dim=1)
-                (weights.grad,) = torch.autograd.grad(-(log_probs * hits).sum(), weights)
+                with torch.autocast("cpu", torch.bfloat16, enabled=enable_amp):
+                    scores = _scores(weights, flat, real, prior[batch])
+                loss = -(scores.log_softmax(dim=1) * hits).sum()
+                (weights.grad,) = torch.autograd.grad(loss, weights)
             optimizer.step()
             mean.lerp_(weights.detach(), 4 / (step + 3))
             if step >= 16 and step.bit_count() == 1:
@@ -151,6 +158,11 @@ class RankerNetworks(Fitted):
 
     def _standardized(self, inputs: Tensor) -> Tensor:
         return inputs.float().clamp_(self.low, self.high).sub_(self.mean).mul_(self.scale)
+
+
+def _cells(values: Tensor, chosen: Tensor) -> Tensor:
+    """`values[chosen]`, by whole rows. [rows, n, inputs], [rows, n] -> [cells, inputs]"""
+    return values.flatten(0, 1).index_select(0, chosen.flatten().nonzero()[:, 0])
 
 
 def _shapes(n_inputs: int) -> list[tuple[int, ...]]:
@@ -171,6 +183,7 @@ def _scores(weights: Tensor, flat: Tensor, real: Tensor, prior: Tensor) -> Tenso
     shapes = _shapes(flat.shape[1])
     parts = weights.split([int(np.prod(shape)) for shape in shapes])
     first, first_bias, second, second_bias, output, skip, trust = map(Tensor.view, parts, shapes)
-    hidden = F.silu(F.linear(flat, first, first_bias))
-    change = F.silu(F.linear(hidden, second, second_bias)) @ output + hidden @ skip
+    hidden = F.silu(F.linear(pad_rows(flat), first, first_bias))
+    deeper = F.silu(F.linear(hidden, second, second_bias))
+    change = (F.linear(deeper, output[None]) + F.linear(hidden, skip[None]))[: len(flat), 0]
     return torch.full_like(prior, -1e9).masked_scatter(real, change + (1 + trust) * prior[real])

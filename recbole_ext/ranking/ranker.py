@@ -12,6 +12,8 @@ from recbole_ext.model.base import Choices, MultiStepRecommender
 from recbole_ext.ranking.features import FEATURES
 from recbole_ext.ranking.network import FOLDS, Examples, RankerNetworks
 from recbole_ext.ranking.second_stage import Candidates, SecondStage
+from recbole_ext.system.hardware import has_fast_bfloat16
+from recbole_ext.system.threads import map_in_threads
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +51,14 @@ class Ranker(SecondStage):
             return
         examples = Examples.joined(parts)
         blends = _blends(examples.shares.shape[2])
-        gains = [examples.ndcg(_blend(examples.shares, blend)) for blend in blends]
+        gains = _gains(examples, blends)
         blend, best, networks = blends[int(np.argmax(gains))], max(gains), RankerNetworks()
         outcome = "a blend of the candidate lists"
         if count >= _LEAST_EXAMPLES:
-            fitted = RankerNetworks()
-            gain = examples.ndcg(fitted.fit(examples, _prior(_blend(examples.shares, blend))))
+            fitted, prior = RankerNetworks(), _prior(_blend(examples.shares, blend))
+            wants_amp = getattr(self.settings, "enable_amp", None) is not False
+            enable_amp = wants_amp and has_fast_bfloat16(torch.device("cpu"))
+            gain = examples.ndcg(fitted.fit(examples, prior, enable_amp))
             if gain > best:
                 outcome = f"a network, {gain / max(best, 1e-9) - 1:.1%} ahead of the best blend"
                 best, networks = gain, fitted
@@ -89,7 +93,12 @@ def _blends(n_lists: int) -> list[list[float]]:
 def _blend(shares: Tensor, weights: list[float] | None) -> Tensor:
     """Every list has a trace of weight, which orders what the others leave out."""
     mix = torch.tensor(weights or _blends(shares.shape[2])[0]) + 1e-6
-    return shares.float() @ mix + 1e-30
+    return (shares.float() @ mix).add_(1e-30)
+
+
+def _gains(examples: Examples, blends: list[list[float]]) -> list[float]:
+    shares = examples.shares.float()
+    return list(map_in_threads(lambda blend: examples.ndcg(_blend(shares, blend)), blends))
 
 
 def _prior(blended: Tensor) -> Tensor:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -24,7 +26,9 @@ from recbole_ext.ranking.second_stage import Candidates, SecondStage, item_vecto
 from recbole_ext.ranking.shared_search import best_passing, lists_under
 from recbole_ext.system.hardware import repeatable
 from recbole_ext.system.progress import progress
+from recbole_ext.system.threads import map_in_threads
 
+T = TypeVar("T")
 Search = Callable[[Histories, ItemFilter], RankedLists]
 
 
@@ -48,18 +52,22 @@ class Stages:
         self, histories: Histories, topk: int, exclude_seen: bool, allowed: Tensor | None = None
     ) -> Iterator[tuple[slice, RankedLists]]:
         """Lists for a batch of histories after another. [rows, k, topk]"""
-        for rows, batch, item_filter in self._batches(
-            histories, exclude_seen, allowed, self.model.batch_rows()
-        ):
-            yield rows, self.rank(batch, topk, item_filter)
+
+        def rank(batch: Histories) -> RankedLists:
+            return self.rank(batch, topk, ItemFilter.of(batch, exclude_seen, allowed))
+
+        return self._map(rank, histories, self.model.batch_rows())
 
     def batches_by_ranking(
         self, histories: Histories, topk: int, exclude_seen: Sequence[bool]
     ) -> Iterator[tuple[slice, list[RankedLists]]]:
         """As `ranked_batches`, with lists for each value of `exclude_seen`."""
-        for rows, batch, _ in self._batches(histories, False, None, self.model.batch_rows()):
+
+        def rank(batch: Histories) -> list[RankedLists]:
             filters = [ItemFilter.of(batch, exclude, None) for exclude in exclude_seen]
-            yield rows, self.rank_under(batch, topk, filters)
+            return self.rank_under(batch, topk, filters)
+
+        return self._map(rank, histories, self.model.batch_rows())
 
     def chain_batches(
         self,
@@ -70,24 +78,28 @@ class Stages:
         no_repeat: bool = False,
     ) -> Iterator[tuple[slice, Chains]]:
         """As `ranked_batches`, for the best `topk` chains."""
-        size = self.chain_rows(topk)
-        for rows, batch, item_filter in self._batches(histories, exclude_seen, allowed, size):
-            yield rows, self.chains(batch, topk, item_filter, no_repeat).best(topk)
+
+        def search(batch: Histories) -> Chains:
+            item_filter = ItemFilter.of(batch, exclude_seen, allowed)
+            return self.chains(batch, topk, item_filter, no_repeat).best(topk)
+
+        return self._map(search, histories, self.chain_rows(topk))
 
     def candidate_batches(
         self, queries: Queries
     ) -> Iterator[tuple[Queries, np.ndarray, list[Candidates]]]:
         """What the ranker is fitted on. All of a user's queries together weigh as one."""
-        assert self.ranker
         queries = queries[queries.histories.lengths > 0]
         model, users = self.model, queries.histories.users
         weights = 1 / np.bincount(users)[users]
-        for rows, batch, item_filter in self._batches(
-            queries.histories, False, None, model.batch_rows()
-        ):
-            with torch.no_grad():
-                found = self._model_lists(batch, model.n_candidates, item_filter)
-                steps = self.ranker.candidates(model, batch, found, 1, item_filter)
+
+        @torch.no_grad()
+        def candidates(batch: Histories) -> list[Candidates]:
+            assert self.ranker
+            found = self._model_lists(batch, model.n_candidates, ItemFilter.nothing())
+            return self.ranker.candidates(model, batch, found, 1, ItemFilter.nothing())
+
+        for rows, steps in self._map(candidates, queries.histories, model.batch_rows()):
             yield queries[rows], weights[rows], steps
 
     def rank(self, histories: Histories, topk: int, item_filter: ItemFilter) -> RankedLists:
@@ -161,15 +173,21 @@ class Stages:
     def _best_sellers(self) -> Tensor:
         return popularity_order(self.popularity)
 
-    def _batches(
-        self, histories: Histories, exclude_seen: bool, allowed: Tensor | None, size: int
-    ) -> Iterator[tuple[slice, Histories, ItemFilter]]:
-        if self.model.training:
-            self.model.eval()
-        starts = range(0, len(histories), size)
-        for start in progress(starts, "rank", self.model.settings.show_progress):
-            batch = histories[(rows := slice(start, start + size))]
-            yield rows, batch, ItemFilter.of(batch, exclude_seen, allowed)
+    def _map(
+        self, function: Callable[[Histories], T], histories: Histories, size: int
+    ) -> Iterator[tuple[slice, T]]:
+        """The first batch goes alone, and so builds what the model keeps for all of them."""
+
+        def of_rows(rows: slice) -> tuple[slice, T]:
+            return rows, function(histories[rows])
+
+        model = self.model
+        if model.training:
+            model.eval()
+        batches = [slice(start, start + size) for start in range(0, len(histories), size)]
+        map_rest = map_in_threads if model.is_thread_safe and model.device.type == "cpu" else map
+        found = chain(map(of_rows, batches[:1]), map_rest(of_rows, batches[1:]))
+        yield from progress(found, "rank", model.settings.show_progress, len(batches))
 
     def _for_model(self, histories: Histories) -> Histories:
         model = self.model

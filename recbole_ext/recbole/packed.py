@@ -11,10 +11,11 @@ from recbole_ext.data.batches import FUTURE, Batches, WindowBatches
 from recbole_ext.data.catalogue import Catalogue
 from recbole_ext.data.histories import Histories
 from recbole_ext.model.base import Choices
+from recbole_ext.model.layers.linear import matmul_dtype
 from recbole_ext.model.layers.matmul import dot_products, look_up
 from recbole_ext.model.layers.packing import Packing, pack
 from recbole_ext.model.layers.sampled_softmax import SampledSoftmax
-from recbole_ext.model.layers.softmax import matmul_dtype, softmax_loss
+from recbole_ext.model.layers.softmax import softmax_loss
 from recbole_ext.recbole.baseline import Baseline
 from recbole_ext.recbole.settings import BaselineSettings
 

@@ -10,10 +10,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def tune_process() -> None:
     """Set allocators as the command line does. Call it before the first matrix product."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS then repeats exactly.
-    # oneDNN keeps a kernel, with scratch space, for each of the last 1,024 shapes. Our batches
-    # seldom repeat a shape, so that would be gigabytes.
-    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(variable, "64")
+    # torch keeps scratch space for each of the last 1,024 shapes that it gave to oneDNN. With
+    # batches of many shapes, that would be gigabytes.
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
     # glibc would hand large blocks back, and page faults on fresh tensors can triple a step's time.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

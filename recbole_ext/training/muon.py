@@ -1,6 +1,6 @@
 """Muon (Jordan et al., 2024): momentum whose update is made orthogonal, for layers' matrices.
 
-torch has one from 2.9 on, but it computes in bfloat16, which most CPUs only emulate.
+torch has one from 2.9 on, but it always computes in bfloat16, which most CPUs only emulate.
 """
 
 from collections import defaultdict
@@ -37,8 +37,9 @@ def orthogonalized(matrices: Tensor) -> Tensor:
 
 
 class Muon(Optimizer):
-    def __init__(self, matrices: list[Tensor], weight_decay: float) -> None:
+    def __init__(self, matrices: list[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+        self.dtype = dtype  # of the iteration
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -48,7 +49,8 @@ class Muon(Optimizer):
             if matrix.grad is not None:
                 by_shape[matrix.shape].append(matrix)
         for shape, matrices in by_shape.items():
-            updates = orthogonalized(torch.stack([self._direction(m) for m in matrices]))
+            directions = torch.stack([self._direction(matrix) for matrix in matrices])
+            updates = orthogonalized(directions.to(self.dtype))
             for matrix, update in zip(matrices, updates, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
                 matrix.sub_(update, alpha=group["lr"] * _UPDATE_SIZE * max(shape) ** 0.5)

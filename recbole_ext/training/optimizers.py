@@ -31,7 +31,7 @@ def _learner(parameters: list[Tensor], settings: TrainingSettings) -> Optimizer:
 
 
 class Optimizers:
-    def __init__(self, model: nn.Module, settings: TrainingSettings) -> None:
+    def __init__(self, model: nn.Module, settings: TrainingSettings, enable_amp: bool) -> None:
         self._clipping: Any = settings.clip_grad_norm
         sparse = sparse_parameters(model)
         self._dense: list[Tensor] = [
@@ -41,7 +41,8 @@ class Optimizers:
         others = [p for p in self._dense if all(p is not m for m in matrices)]
         self._parts = {"dense": (_learner(others, settings), 1)}
         if matrices:
-            self._parts["matrices"] = Muon(matrices, settings.weight_decay), 1
+            dtype = torch.bfloat16 if enable_amp else torch.float32
+            self._parts["matrices"] = Muon(matrices, settings.weight_decay, dtype), 1
         if sparse:
             self._parts["sparse"] = torch.optim.Adagrad(sparse, eps=1e-8), _SPARSE_RATE
 

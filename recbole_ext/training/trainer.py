@@ -70,7 +70,7 @@ class Trainer:
         self.model, self.settings, self.checkpoint = model, model.settings, checkpoint
         amp = self.settings.enable_amp
         self.enable_amp = has_fast_bfloat16(model.device) if amp is None else amp
-        self.optimizer = Optimizers(model, self.settings)
+        self.optimizer = Optimizers(model, self.settings, self.enable_amp)
         self._loss = parallel_loss(model)
         self.state = TrainingState()
         self._best: dict[str, Tensor] = {}

@@ -11,6 +11,7 @@ from recbole_ext.model.base import Choices
 from recbole_ext.model.baselines.network import AttentionSettings, Network, SoftmaxSettings
 from recbole_ext.model.layers.diffusion import HistoryNoise, NoiseSchedule, StepEmbedding
 from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.layers.matmul import look_up
 from recbole_ext.model.layers.transformer import Attention, FeedForward
 from recbole_ext.settings import types
@@ -43,7 +44,7 @@ class Modulation(nn.Module):
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.project, self.dropout = nn.Linear(width, 2 * width), Dropout(dropout)
+        self.project, self.dropout = Linear(width, 2 * width), Dropout(dropout)
         nn.init.zeros_(self.project.weight)
         nn.init.zeros_(self.project.bias)
 

@@ -13,6 +13,7 @@ from recbole_ext.data.training_facts import in_seconds
 from recbole_ext.model.base import Choices
 from recbole_ext.model.baselines.network import CausalNetwork, SoftmaxSettings
 from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.layers.matmul import look_up
 from recbole_ext.model.layers.packing import Packing
 from recbole_ext.model.layers.transformer import split_heads
@@ -54,7 +55,7 @@ class HSTUBlock(nn.Module):
         super().__init__()
         width, inner = settings.hidden_size, settings.n_heads * settings.head_size
         self.heads, self.window = settings.n_heads, settings.MAX_ITEM_LIST_LENGTH
-        self.project, self.output = nn.Linear(width, 4 * inner, False), nn.Linear(inner, width)
+        self.project, self.output = Linear(width, 4 * inner, False), Linear(inner, width)
         self.distance_bias = nn.Parameter(0.02 * torch.randn(self.window))
         self.time_bias = nn.Parameter(0.02 * torch.randn(TIME_BUCKETS))
         self.dropout = Dropout(settings.hidden_dropout_prob)

@@ -12,6 +12,7 @@ from recbole_ext.model.base import Choices
 from recbole_ext.model.baselines.network import Network, SoftmaxSettings
 from recbole_ext.model.layers.dropout import Dropout
 from recbole_ext.model.layers.item_table import ItemTable
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.layers.matmul import dot_products
 from recbole_ext.model.layers.sampled_softmax import uniform_negatives
 from recbole_ext.settings import types
@@ -51,7 +52,7 @@ class Capsules(nn.Module):
         super().__init__()
         self.weights = nn.Parameter(spread * torch.randn(window, width, interests * width))
         self.lstm = nn.LSTM(interests * width, width, bidirectional=True)
-        self.project = nn.Linear(2 * width, interests * width, bias=False)
+        self.project = Linear(2 * width, interests * width, bias=False)
         self.register_buffer("start", torch.randn(interests, window).clamp(-2, 2))
 
     def forward(self, states: Tensor, real: Tensor) -> Tensor:
@@ -96,7 +97,7 @@ class MGNM(Network):
         width = settings.hidden_size
         self.users = ItemTable(torch.zeros(len(catalogue.users), width))
         self.dropout = Dropout(settings.hidden_dropout_prob)
-        self.convolutions = nn.ModuleList(nn.Linear(width, width) for _ in range(settings.n_layers))
+        self.convolutions = nn.ModuleList(Linear(width, width) for _ in range(settings.n_layers))
         self.capsules = Capsules(
             width, settings.n_interests, self.max_seq_length, settings.initializer_range
         )

@@ -9,6 +9,7 @@ from recbole_ext.data.catalogue import Catalogue
 from recbole_ext.model.base import Choices
 from recbole_ext.model.baselines.network import Network, SoftmaxSettings
 from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.layers.matmul import look_up
 from recbole_ext.settings import types
 from recbole_ext.settings.types import HistoryEvents, Positive, Window
@@ -27,7 +28,7 @@ class GatedGraph(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.incoming, self.outgoing = nn.Linear(width, width), nn.Linear(width, width)
+        self.incoming, self.outgoing = Linear(width, width), Linear(width, width)
         self.bias = nn.Parameter(torch.zeros(2 * width))
         self.cell = nn.GRUCell(2 * width, width)
 
@@ -62,8 +63,8 @@ class MSR(Network):
         self.behaviors = nn.Embedding(self.n_behaviors, width)
         self.dropout = Dropout(settings.hidden_dropout_prob)
         self.graph, self.gru = GatedGraph(width), nn.GRUCell(width, width)
-        self.of_last, self.of_event = (nn.Linear(2 * width, 2 * width) for _ in range(2))
-        self.weigh, self.output = nn.Linear(2 * width, 1), nn.Linear(4 * width, width)
+        self.of_last, self.of_event = (Linear(2 * width, 2 * width) for _ in range(2))
+        self.weigh, self.output = Linear(2 * width, 1), Linear(4 * width, width)
         for parameter in self.parameters():
             nn.init.uniform_(parameter, -((2 * width) ** -0.5), (2 * width) ** -0.5)
 

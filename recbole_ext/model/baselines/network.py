@@ -63,6 +63,7 @@ class Network(TrainedOneStep, CachedEmbeddings):
     """It trains on one row for each prefix, so its layers may look both ways along a history."""
 
     settings: NetworkSettings
+    is_thread_safe = True
     embedding_std: ClassVar[float] = 0.02
     largest_batch: ClassVar[int] = 1024  # unless `train_batch_size` is set
     most_epochs: ClassVar[int] = 14  # unless `epochs` is set

@@ -12,6 +12,7 @@ from recbole_ext.model.base import Choices
 from recbole_ext.model.baselines.network import AttentionSettings, CausalNetwork
 from recbole_ext.model.layers.diffusion import HistoryNoise, NoiseSchedule, StepEmbedding
 from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.layers.matmul import look_up
 from recbole_ext.model.layers.packing import Packing
 from recbole_ext.model.layers.sampled_softmax import uniform_negatives
@@ -81,8 +82,8 @@ class PreferDiff(CausalNetwork):
         self.no_history = nn.Parameter(torch.randn(width))
         self.dropout = Dropout(settings.hidden_dropout_prob)
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.n_layers))
-        self.from_noisy, self.from_history = (nn.Linear(width, width, False) for _ in range(2))
-        self.from_step = nn.Sequential(StepEmbedding(width), nn.Linear(width, width))
+        self.from_noisy, self.from_history = (Linear(width, width, False) for _ in range(2))
+        self.from_step = nn.Sequential(StepEmbedding(width), Linear(width, width))
         self.schedule = NoiseSchedule(settings.diffusion_steps, 1e-4, 0.02)
         self.noise = HistoryNoise(width)
 

@@ -28,7 +28,7 @@ from recbole_ext.settings.types import Positive
 class Rule(MultiStepRecommender):
     """The items that a rule picks for a history, and then best-sellers. All steps get one list."""
 
-    reads_any_history = True
+    reads_any_history = is_thread_safe = True
     counts: Tensor  # [items], sales
     order: Tensor  # [items - 1], the best-selling first
 

@@ -12,6 +12,7 @@ from recbole_ext.model.base import Choices
 from recbole_ext.model.baselines.network import AttentionSettings, CausalNetwork, SoftmaxSettings
 from recbole_ext.model.layers.dropout import Dropout
 from recbole_ext.model.layers.item_table import ItemTable
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.layers.matmul import look_up
 from recbole_ext.model.layers.packing import Packing
 from recbole_ext.model.layers.sampled_softmax import uniform_negatives
@@ -51,7 +52,7 @@ class Stream(nn.Module):
     def __init__(self, settings: STOSASettings) -> None:
         super().__init__()
         width = settings.hidden_size
-        self.value, self.output = nn.Linear(width, width), nn.Linear(width, width)
+        self.value, self.output = Linear(width, width), Linear(width, width)
         self.feed = FeedForward(width, settings.inner_size, settings.hidden_dropout_prob, nn.ELU())
 
 
@@ -59,8 +60,8 @@ class WassersteinLayer(nn.Module):
     def __init__(self, settings: STOSASettings) -> None:
         super().__init__()
         width, self.heads = settings.hidden_size, settings.n_heads
-        self.mean_pairs = nn.Linear(width, 2 * width)  # queries and keys
-        self.variance_pairs = nn.Linear(width, 2 * width)
+        self.mean_pairs = Linear(width, 2 * width)  # queries and keys
+        self.variance_pairs = Linear(width, 2 * width)
         self.means = Stream(settings) if settings.update_means else None
         self.variances = Stream(settings)
         self.dropout = Dropout(settings.attn_dropout_prob)

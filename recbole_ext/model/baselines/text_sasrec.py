@@ -13,6 +13,7 @@ from recbole_ext.model.base import Choices
 from recbole_ext.model.baselines.network import AttentionSettings, CausalNetwork, SoftmaxSettings
 from recbole_ext.model.layers.dropout import Dropout
 from recbole_ext.model.layers.gelu import GELU
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.layers.matmul import look_up
 from recbole_ext.model.layers.packing import Packing
 from recbole_ext.model.layers.transformer import AddNorm, Attention, FeedForward, start_small
@@ -66,7 +67,7 @@ class TextSASRec(CausalNetwork):
             settings.vector_size or default_vector_size(self.n_items),
         )
         self.item_vectors = ItemVectors(settings, self.choices.setdefault("vector_size", size))
-        self.projection = nn.Linear(self.item_vectors.size, width, bias=False)
+        self.projection = Linear(self.item_vectors.size, width, bias=False)
         self.positions = nn.Parameter(torch.zeros(self.max_seq_length, width))
         self.norm, self.dropout = nn.LayerNorm(width), Dropout(settings.input_dropout_prob)
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.n_layers))

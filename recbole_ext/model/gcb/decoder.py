@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_ext.items.tokenizer import ItemTokenizer
 from recbole_ext.items.trie import Children
 from recbole_ext.model.gcb.settings import StepSettings
 from recbole_ext.model.layers.gelu import gelu
+from recbole_ext.model.layers.linear import Linear, linear
 from recbole_ext.model.layers.matmul import chosen_dot_products
 
 
@@ -32,8 +32,8 @@ class CodeDecoder(nn.Module):
     def __init__(self, settings: StepSettings) -> None:
         super().__init__()
         levels, size, width = settings.code_levels, settings.codebook_size, settings.decoder_size
-        self.project = nn.Linear(settings.hidden_size, width)
-        self.tie = nn.Linear(settings.hidden_size, settings.hidden_size, bias=False)
+        self.project = Linear(settings.hidden_size, width)
+        self.tie = Linear(settings.hidden_size, settings.hidden_size, bias=False)
         nn.init.eye_(self.tie.weight)
         self.prefixes = nn.Parameter(torch.randn(levels, size, width) * 0.02)
         self.codes = nn.Parameter(torch.randn(levels + 1, size, width) * 0.02)
@@ -41,12 +41,12 @@ class CodeDecoder(nn.Module):
 
     def context(self, states: Tensor, inputs: Tensor) -> Context:
         """`inputs` are the encoder's code embeddings: tied to them, it is easy to repeat a code."""
-        direct = F.linear(self.tie(states), inputs.flatten(0, 1)).unflatten(1, inputs.shape[:2])
+        direct = linear(self.tie(states), inputs.flatten(0, 1)).unflatten(1, inputs.shape[:2])
         return Context(self.project(states), [part.contiguous() for part in direct.unbind(1)])
 
     def first(self, context: Context, tokenizer: ItemTokenizer) -> Tensor:
         """The log-probability of each first-level node. [rows, width] -> [rows, nodes]"""
-        by_code = F.linear(gelu(context.hidden), self.codes[0]) + context.direct[0]
+        by_code = linear(gelu(context.hidden), self.codes[0]) + context.direct[0]
         logits = by_code.float()
         if len(codes := tokenizer.trie.levels[0].paths[:, 0]) < logits.shape[1]:
             logits = logits.index_select(1, codes)

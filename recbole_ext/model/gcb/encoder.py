@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from recbole_ext.model.gcb.settings import StepSettings
 from recbole_ext.model.layers.dropout import Dropout
 from recbole_ext.model.layers.gelu import gelu
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.layers.packing import Packing
 
 DISTANCES = 16
@@ -22,9 +23,9 @@ class Block(nn.Module):
         super().__init__()
         self.heads = heads
         self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.project = nn.Linear(width, 3 * width, False)
-        self.merge = nn.Linear(width, width, False)
-        self.expand, self.shrink = nn.Linear(width, inner, False), nn.Linear(inner, width, False)
+        self.project = Linear(width, 3 * width, False)
+        self.merge = Linear(width, width, False)
+        self.expand, self.shrink = Linear(width, inner, False), Linear(inner, width, False)
         self.dropout = Dropout(dropout)
 
     def forward(self, states: Tensor, bias: Tensor) -> Tensor:

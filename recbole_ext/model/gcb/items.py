@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from recbole_ext.model.gcb.settings import StepSettings
 from recbole_ext.model.layers.item_table import ItemTable
+from recbole_ext.model.layers.linear import Linear
 
 _BORROWED = 0.75
 
@@ -18,7 +19,7 @@ class ItemEmbedding(nn.Module):
         width, self.id_dropout = settings.hidden_size, settings.id_dropout_prob
         shape = settings.code_levels * settings.use_codes, settings.codebook_size, width
         self.codes = nn.Parameter(torch.randn(shape) * 0.02)
-        self.vectors = nn.Linear(vector_size, width, bias=False)
+        self.vectors = Linear(vector_size, width, bias=False)
         self.ids = ItemTable(torch.zeros(n_items, width))
 
     def forward(self, items: Tensor, vectors: Tensor, semantic_ids: Tensor) -> Tensor:

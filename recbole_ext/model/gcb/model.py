@@ -20,6 +20,7 @@ class GCB(TrainedRecommender):
     """Huang et al., "Generative Chain of Behavior for User Trajectory Prediction"."""
 
     settings: GCBSettings
+    is_thread_safe = True
     beams_at_once: int
 
     def __init__(self, settings: GCBSettings, catalogue: Catalogue, choices: Choices) -> None:

@@ -20,6 +20,7 @@ from recbole_ext.model.gcb.model import GCB
 from recbole_ext.model.gcb.search import Beams, search
 from recbole_ext.model.gcb.settings import StepSettings
 from recbole_ext.model.layers.embedding_cache import CachedEmbeddings
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.layers.matmul import dot_products, look_up
 from recbole_ext.model.layers.negatives import draw_candidates
 from recbole_ext.model.layers.packing import Packing, pack
@@ -42,7 +43,7 @@ class StepGCB(GCB, CachedEmbeddings):
         self.encoder = HistoryEncoder(settings)
         self.ahead = StepShift(self.steps, settings.hidden_size)
         self.decoder = CodeDecoder(settings) if settings.use_codes else None
-        self.repeats = nn.Linear(settings.hidden_size, DISTANCES)
+        self.repeats = Linear(settings.hidden_size, DISTANCES)
         nn.init.zeros_(self.repeats.weight)
         timed = settings.time_gaps and settings.split == "date"
         self.time_gaps = TimeGaps(settings.hidden_size) if timed else None

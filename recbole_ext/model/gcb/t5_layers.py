@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.linear import matmul_dtype
 from recbole_ext.model.layers.matmul import dot_products, look_up
 from recbole_ext.model.layers.packing import pack
-from recbole_ext.model.layers.softmax import matmul_dtype
 
 KeysValues = tuple[Tensor, Tensor]  # 2 x [rows, heads, length, head size]
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from recbole_ext.model.layers.linear import Linear
+
 _NOISE_ROWS = 1021  # A prime, so that histories spread over all of them.
 
 
@@ -27,7 +29,7 @@ class StepEmbedding(nn.Module):
         super().__init__()
         self.waves = max(2, width // 2)
         self.layers = nn.Sequential(
-            nn.Linear(2 * self.waves, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+            Linear(2 * self.waves, 2 * width), nn.GELU(), Linear(2 * width, width)
         )
 
     def forward(self, steps: Tensor) -> Tensor:

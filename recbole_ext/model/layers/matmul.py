@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from recbole_ext.model.layers.linear import linear
+
 
 def look_up(table: Tensor, index: Tensor) -> Tensor:
     """`table[index]`, with the device's fastest backward pass that is the same on every run."""
@@ -23,7 +25,7 @@ def dot_products(queries: Tensor, table: Tensor) -> Tensor:
     """`queries @ table.T`. For ranking in float32, oneDNN has twice the speed of MKL on AMD."""
     plain = torch.is_grad_enabled() or queries.dtype != torch.float32 or _is_small(queries, table)
     if plain or not queries.is_cpu or not torch.backends.mkldnn.is_available():
-        return F.linear(queries, table)
+        return linear(queries, table)
     return F.linear(queries.contiguous().to_mkldnn(), table.contiguous()).to_dense()
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from recbole_ext.model.layers.linear import pad_rows
 from recbole_ext.system.hardware import chunk_multiplier
 
 _LOGITS_AT_ONCE = 1 << 22
@@ -30,12 +31,6 @@ def softmax_loss(
     return loss
 
 
-def matmul_dtype(tensor: Tensor) -> torch.dtype:
-    """The precision in which autocast, if it is on, multiplies this tensor."""
-    kind = tensor.device.type
-    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else tensor.dtype
-
-
 class _ChunkedSoftmax(torch.autograd.Function):
     """Takes each chunk's gradients in the forward pass, while its logits are still in the cache."""
 
@@ -49,29 +44,33 @@ class _ChunkedSoftmax(torch.autograd.Function):
         columns: Tensor | None,
         targets: Tensor,
     ) -> Tensor:
-        dtype = matmul_dtype(table)
+        n_items = len(table)
         d_queries, d_table = torch.empty_like(queries), torch.zeros_like(table)
         d_bias = torch.zeros_like(bias) if bias is not None and ctx.needs_input_grad[2] else None
         d_values = None if values is None else torch.empty_like(values)
-        queries, table = queries.to(dtype), table.to(dtype)
-        loss = torch.zeros((), device=table.device)
+        table = pad_rows(table)
+        offsets = table.new_full((len(table),), -torch.inf)
+        offsets[:n_items] = 0 if bias is None else bias
+        queries, loss = queries.to(table.dtype), torch.zeros((), device=table.device)
         size = max(64, _LOGITS_AT_ONCE * chunk_multiplier(table.device) // len(table))
         with torch.autocast(table.device.type, enabled=False):
             for start in range(0, len(queries), size):
                 rows = slice(start, start + size)
-                logits = queries[rows] @ table.T
-                if bias is not None:
-                    logits += bias.to(dtype)
+                chunk, target = pad_rows(queries[rows]), targets[rows]
+                logits = (chunk @ table.T).add_(offsets)
+                # A scatter in bfloat16 would copy all logits to float32 and back.
+                firsts = torch.arange(len(target), device=table.device) * len(table)
                 if values is not None and columns is not None:
-                    logits.scatter_add_(1, columns[rows], values[rows].to(dtype))
-                d_logits, target = logits.softmax(dim=1), targets[rows, None]
-                chance = d_logits.gather(1, target)
+                    cells = (firsts[:, None] + columns[rows]).flatten()
+                    logits.view(-1).index_add_(0, cells, values[rows].flatten().to(table.dtype))
+                d_logits = logits.softmax(dim=1)
+                chance = d_logits.view(-1)[firsts + target]
                 loss -= chance.float().clamp(min=1e-37).log().sum()
-                d_logits.scatter_(1, target, chance - 1)
-                d_queries[rows] = d_logits @ table
-                d_table += d_logits.T @ queries[rows]
+                d_logits.view(-1)[firsts + target] = chance - 1
+                d_queries[rows] = (d_logits @ table)[: len(target)]
+                d_table += (d_logits.T @ chunk)[:n_items]
                 if d_bias is not None:
-                    d_bias += d_logits.sum(dim=0)
+                    d_bias += d_logits[: len(target)].sum(dim=0)[:n_items]
                 if d_values is not None and columns is not None:
                     d_values[rows] = d_logits.gather(1, columns[rows])
         ctx.gradients = d_queries, d_table, d_bias, d_values

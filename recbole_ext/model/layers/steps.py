@@ -1,9 +1,10 @@
-"""One state, asked several questions."""
+"""Turn a history's state into one query for each future step."""
 
 import torch
 from torch import Tensor, nn
 
 from recbole_ext.model.layers.gelu import GELU
+from recbole_ext.model.layers.linear import Linear
 
 
 class StepShift(nn.Module):
@@ -12,7 +13,7 @@ class StepShift(nn.Module):
     def __init__(self, steps: int, width: int, scale: float = 1) -> None:
         super().__init__()
         self.steps = nn.Parameter(torch.randn(steps, width) * scale)
-        self.shift = nn.Sequential(nn.Linear(width, width), GELU(), nn.Linear(width, width))
+        self.shift = nn.Sequential(Linear(width, width), GELU(), Linear(width, width))
 
     def forward(self, states: Tensor, steps: Tensor) -> Tensor:
         """[rows, width], [rows] -> [rows, width]"""

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.linear import Linear
 
 
 class Heads(nn.Module):
@@ -12,8 +13,8 @@ class Heads(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.scale = heads, (width // heads) ** -0.5
-        self.query = nn.Linear(width, width)
-        self.key, self.value = nn.Linear(width, width, False), nn.Linear(width, width, False)
+        self.query = Linear(width, width)
+        self.key, self.value = Linear(width, width, False), Linear(width, width, False)
         self.dropout = Dropout(dropout)
 
     def forward(
@@ -53,7 +54,7 @@ class Heads(nn.Module):
 class Attention(Heads):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__(width, heads, dropout)
-        self.output = nn.Linear(width, width)
+        self.output = Linear(width, width)
 
     def forward(
         self,
@@ -83,7 +84,7 @@ class FeedForward(nn.Module):
 
     def __init__(self, width: int, inner: int, dropout: float, activation: nn.Module) -> None:
         super().__init__()
-        self.change = nn.Sequential(nn.Linear(width, inner), activation, nn.Linear(inner, width))
+        self.change = nn.Sequential(Linear(width, inner), activation, Linear(inner, width))
         self.add = AddNorm(width, dropout)
 
     def forward(self, states: Tensor) -> Tensor:

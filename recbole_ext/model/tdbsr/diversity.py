@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from recbole_ext.model.layers.softmax import matmul_dtype
+from recbole_ext.model.layers.linear import Linear, matmul_dtype
 from recbole_ext.model.tdbsr.events import Slots
 from recbole_ext.system.hardware import chunk_multiplier
 
@@ -15,7 +15,7 @@ _SCORES_AT_ONCE = 1 << 23
 
 def diversity_features(width: int) -> nn.Module:
     """Eq. 15. Its output is never negative."""
-    return nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
+    return nn.Sequential(Linear(width, width), nn.ReLU(), Linear(width, width), nn.ReLU())
 
 
 def max_features(features: Tensor, slots: Slots) -> Tensor:

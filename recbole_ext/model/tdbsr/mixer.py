@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from recbole_ext.model.layers.gelu import gelu
-from recbole_ext.model.layers.softmax import matmul_dtype
+from recbole_ext.model.layers.linear import Linear, matmul_dtype, padded_size
 from recbole_ext.model.tdbsr.events import Slots
 
 
@@ -13,7 +13,7 @@ class TokenMixing(nn.Module):
     def __init__(self, length: int, width: int, inner: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.expand, self.shrink = nn.Linear(length, inner, False), nn.Linear(inner, length, False)
+        self.expand, self.shrink = Linear(length, inner, False), Linear(inner, length, False)
 
     def forward(self, events: Tensor, slots: Slots) -> Tensor:
         """[cells, width] -> [cells, width]. An empty cell is zero to the others.
@@ -22,9 +22,10 @@ class TokenMixing(nn.Module):
         """
         length, width = slots.length, events.shape[1]
         # With positions first, mixing all rows and features is one matrix product.
-        cells = slots.columns * slots.n_rows + slots.rows
+        n_rows = padded_size(slots.n_rows, events)
+        cells = slots.columns * n_rows + slots.rows
         normed = self.norm(events).to(matmul_dtype(events))
-        grid = normed.new_zeros(length * slots.n_rows, width).index_copy_(0, cells, normed)
+        grid = normed.new_zeros(length * n_rows, width).index_copy_(0, cells, normed)
         expand, shrink = self.expand.weight[:, -length:], self.shrink.weight[-length:]
         mixed = shrink @ gelu(expand @ grid.view(length, -1))
         output: Tensor = mixed.view(-1, width).index_select(0, cells)
@@ -37,8 +38,8 @@ class FeatureMixing(nn.Module):
     def __init__(self, width: int, heads: int, inner: int) -> None:
         super().__init__()
         self.norm, part = nn.LayerNorm(width), width // heads
-        self.expand, self.shrink = nn.Linear(part, inner, False), nn.Linear(inner, part, False)
-        self.merge = nn.Linear(width, width, False)
+        self.expand, self.shrink = Linear(part, inner, False), Linear(inner, part, False)
+        self.merge = Linear(width, width, False)
 
     def forward(self, events: Tensor) -> Tensor:
         heads = self.norm(events).unflatten(1, (-1, self.expand.in_features))

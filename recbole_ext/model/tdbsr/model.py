@@ -57,7 +57,7 @@ class TDBSR(TrainedRecommender, CachedEmbeddings):
 
     settings_class = TDBSRSettings
     settings: TDBSRSettings
-    reads_behaviors = True
+    reads_behaviors = is_thread_safe = True
     auxiliary: Tensor  # the behaviors that ABIP reads
     shares: Tensor  # [items], of the training events
 

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_ext.model.layers.item_table import ItemTable
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.tdbsr.diversity import max_features, max_scores
 from recbole_ext.model.tdbsr.events import Slots
 from recbole_ext.model.tdbsr.settings import TDBSRSettings
@@ -37,9 +38,9 @@ class FreeOutputs(nn.Module):
     def __init__(self, settings: TDBSRSettings, n_items: int) -> None:
         super().__init__()
         width = 2 * settings.embedding_size
-        self.trend, self.mix = nn.Linear(width, n_items), Mix(settings)
+        self.trend, self.mix = Linear(width, n_items), Mix(settings)
         if settings.use_idem:
-            self.diversity = nn.Linear(width, n_items)
+            self.diversity = Linear(width, n_items)
 
     def forward(self, state: Tensor, diversity: Diversity | None) -> Tensor:
         """-> [rows, items]"""
@@ -56,9 +57,9 @@ class TiedOutputs(nn.Module):
     def __init__(self, settings: TDBSRSettings, n_items: int) -> None:
         super().__init__()
         size, self.temperature = settings.embedding_size, settings.temperature
-        self.trend, self.mix = nn.Linear(2 * size, size), Mix(settings)
+        self.trend, self.mix = Linear(2 * size, size), Mix(settings)
         if settings.use_idem:
-            self.diversity = nn.Linear(2 * size, size)
+            self.diversity = Linear(2 * size, size)
         self.bias = ItemTable(torch.zeros(n_items, 1))
 
     def forward(self, state: Tensor, diversity: Diversity | None) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from recbole_ext.data.histories import Histories
 from recbole_ext.model.layers.gelu import GELU, gelu
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.layers.matmul import look_up
 from recbole_ext.model.lists import RankedLists, best_of
 from recbole_ext.model.tdbsr.events import Slots
@@ -35,12 +36,12 @@ class RepeatOrNew(nn.Module):
         length, width = settings.MAX_ITEM_LIST_LENGTH, settings.repeat_size
         self.register_buffer("counts", torch.zeros(_FOLDS, n_items, n_behaviors))
         self.sizes = [length, length, n_behaviors, _MOST_TARGETS_SINCE + 1, n_queries]
-        self.symbols = nn.Linear(sum(self.sizes), width, bias=False)
-        self.numbers = nn.Linear(3 * n_behaviors + _LIKENESSES + 2, width)
+        self.symbols = Linear(sum(self.sizes), width, bias=False)
+        self.numbers = Linear(3 * n_behaviors + _LIKENESSES + 2, width)
         self.mixer = Mixer(length, width, settings.repeat_layers, 1, 16, 2 * width)
-        self.summary = nn.Linear(width, width)
-        self.score = nn.Sequential(GELU(), nn.Linear(width, width), GELU(), nn.Linear(width, 1))
-        self.new = nn.Sequential(GELU(), nn.Linear(width, 1))
+        self.summary = Linear(width, width)
+        self.score = nn.Sequential(GELU(), Linear(width, width), GELU(), Linear(width, 1))
+        self.new = nn.Sequential(GELU(), Linear(width, 1))
 
     def count(self, train: Histories) -> None:
         rows, positions = train.events()

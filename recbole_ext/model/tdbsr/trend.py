@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from recbole_ext.model.layers.dropout import Dropout
+from recbole_ext.model.layers.linear import Linear
 from recbole_ext.model.tdbsr.events import Slots
 from recbole_ext.model.tdbsr.mixer import Mixer
 from recbole_ext.model.tdbsr.settings import TDBSRSettings
@@ -20,7 +21,7 @@ class InterestTrend(nn.Module):
     def __init__(self, settings: TDBSRSettings) -> None:
         super().__init__()
         self.mixer = _mixer(settings, settings.MAX_ITEM_LIST_LENGTH, settings.token_inner_size)
-        self.attention = nn.Linear(2 * settings.embedding_size, 1, bias=False)
+        self.attention = Linear(2 * settings.embedding_size, 1, bias=False)
         self.dropout = Dropout(settings.dropout_prob)
 
     def forward(self, events: Tensor, slots: Slots) -> Tensor:
@@ -63,7 +64,7 @@ class AuxiliaryIntent(nn.Module):
 class Gate(nn.Module):
     def __init__(self, width: int, bias: float) -> None:
         super().__init__()
-        self.linear = nn.Linear(2 * width, width)
+        self.linear = Linear(2 * width, width)
         self.linear.bias.data += bias
 
     def forward(self, trend: Tensor, intent: Tensor) -> Tensor:

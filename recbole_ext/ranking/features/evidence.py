@@ -31,10 +31,10 @@ class Followers(Feature):
 
     def read(self, request: Request) -> Evidence:
         def describe(items: Tensor) -> Tensor:
-            wanted = request.latest[:, None, :_RECENT] << 32 | items[:, :, None]
-            found = torch.searchsorted(self.pairs, wanted)
+            wanted = request.latest[:, :_RECENT, None] << 32 | items[:, None]
+            found = torch.from_numpy(np.searchsorted(self.pairs.numpy(), wanted.numpy()))
             strengths = self.strengths[found] * (self.pairs[found] == wanted)
-            return (strengths * 0.5 ** torch.arange(_RECENT)).sum(dim=2, keepdim=True)
+            return (strengths * 0.5 ** torch.arange(_RECENT)[:, None]).sum(dim=1)[:, :, None]
 
         return Evidence(describe)
 

@@ -14,28 +14,32 @@ class Likeness(Feature):
 
     def read(self, request: Request) -> Evidence:
         latest = request.latest
-        real = (latest > 0)[:, None, :, None]
+        real = (latest > 0)[:, None, None]  # [rows, 1, 1, COMPARED]
         # The last item alone, and a mean over all of them that favors the latest.
-        weights = (
-            torch.stack([torch.arange(COMPARED) == 0, 0.8 ** torch.arange(COMPARED)], 1) * real
-        )
-        weights = weights / weights.sum(dim=2, keepdim=True).clamp(min=1e-6)
+        weights = torch.stack([torch.arange(COMPARED) == 0, 0.8 ** torch.arange(COMPARED)]) * real
+        weights = weights / weights.sum(dim=3, keepdim=True).clamp(min=1e-6)
 
         def describe(items: Tensor) -> Tensor:
             known = items * (items < request.n_items)
-            kinds = [_cosines(*embed(torch.cat([known, latest], 1))) for embed in request.embedders]
-            cosines = torch.stack(kinds, dim=1) * (known > 0)[:, None, :, None]
-            nearest = cosines.masked_fill(~real.mT, -1).amax(dim=3).mT
-            means = (cosines @ weights).transpose(1, 2).flatten(2)
-            return torch.cat([nearest.sum(dim=2, keepdim=True), nearest, means], dim=2)
+            both, lengths = torch.cat([known, latest], dim=1), real.flatten(1).sum(dim=1)
+            kinds = [_cosines(*embed(both), lengths) for embed in request.embedders]
+            cosines = torch.stack(kinds, dim=1).mul_((known > 0)[:, None, None])
+            means = (weights @ cosines).flatten(1, 2)
+            nearest = cosines.masked_fill_(~real.mT, -1).amax(dim=2)
+            return torch.cat([nearest.sum(dim=1, keepdim=True), nearest, means], dim=1).mT
 
         return Evidence(describe)
 
 
-def _cosines(table: Tensor, index: Tensor) -> Tensor:
-    """Between the candidates and the history. -> [rows, candidates, COMPARED]"""
-    parts = []
-    for rows in index.split(_ROWS_AT_ONCE if table.is_cpu else len(index)):
-        vectors = look_up(table, rows.to(table.device))
-        parts.append(vectors[:, :-COMPARED] @ vectors[:, -COMPARED:].mT)
-    return torch.cat(parts).cpu()
+def _cosines(table: Tensor, index: Tensor, lengths: Tensor) -> Tensor:
+    """Between the history and the candidates. -> [rows, COMPARED, candidates]
+
+    Histories of like length go together, so that little is spent on their padding.
+    """
+    count = index.shape[1] - COMPARED
+    cosines = torch.zeros(len(index), COMPARED, count)
+    for rows in lengths.argsort(stable=True).split(_ROWS_AT_ONCE if table.is_cpu else len(index)):
+        longest = int(lengths[rows[-1]])
+        vectors = look_up(table, index[rows, : count + longest].to(table.device))
+        cosines[rows, :longest] = (vectors[:, count:] @ vectors[:, :count].mT).cpu()
+    return cosines

@@ -65,7 +65,11 @@ class Trend(Feature):
 
     def _until(self, items: Tensor, now: Tensor) -> Tensor:
         """From the first `now` events. [...], [...] -> [..., values]"""
+        # In ascending order, the searches stay in the processor's cache.
+        pairs, places = np.unique((items << 32 | now).flatten().numpy(), return_inverse=True)
+        shape, items, now = items.shape, torch.from_numpy(pairs >> 32), torch.from_numpy(pairs)
         events, keys, total = self.events, items << 32, int(self.elapsed[-1])
+        now = now - keys
 
         def before(place: Tensor) -> Tensor:
             return torch.from_numpy(np.searchsorted(events.numpy(), (keys | place).numpy()))
@@ -75,4 +79,5 @@ class Trend(Feature):
         counts = [((end - start) * (items > 0)).log1p() for start in (*starts, first)]
         met = (end > first) & (items > 0)
         ages = [torch.where(met, (now - events[i] + keys) / total, 1) for i in (first, end - 1)]
-        return torch.stack([*counts, *((age + 1e-4).log() for age in ages)], dim=-1)
+        values = torch.stack([*counts, *((age + 1e-4).log() for age in ages)], dim=1)
+        return values.index_select(0, torch.from_numpy(places)).unflatten(0, shape)
