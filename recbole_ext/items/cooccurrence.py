@@ -9,8 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from recbole_ext.data.histories import Histories
+from recbole_ext.system.threads import map_in_threads
 
 _MOST_PAIRS = 1 << 25
+_COLUMNS_AT_ONCE = 32  # A block of vectors then stays in the processor's cache.
 
 
 def follower_counts(
@@ -55,7 +57,9 @@ def smooth(vectors: Tensor, neighbors: scipy.sparse.csr_matrix, weight: float) -
     """Add the direction of each item's neighbors, two hops out, so codes follow behavior too."""
 
     def hop(values: Tensor) -> Tensor:
-        return F.normalize(torch.from_numpy(neighbors @ values.numpy()), dim=1)
+        blocks = [block.numpy() for block in values.split(_COLUMNS_AT_ONCE, dim=1)]
+        sums = np.hstack(list(map_in_threads(neighbors.dot, blocks)))
+        return F.normalize(torch.from_numpy(sums), dim=1)
 
     near = hop(vectors)
     return F.normalize(vectors + weight * F.normalize(near + hop(near), dim=1), dim=1)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from recbole_ext.system.tensors import Fitted
 
 _CHUNK = 16_384
-_ITERATIONS, _POINTS_PER_CODE = 20, 256
+_ITERATIONS, _POINTS_PER_CODE = 20, 64
 
 
 def nearest(points: Tensor, codebook: Tensor) -> Tensor:

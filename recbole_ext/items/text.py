@@ -22,6 +22,7 @@ from recbole_ext.system.tensors import Fitted, json_tensor, tensor_json
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _LETTER = rf"[^\W{_UNSPACED}]"
 _MOST_WORDS = 20_000
+_MOST_FITTED_ITEMS = 20_000  # The leading axes of a sample are nearly those of all items.
 
 
 class TextReading(BaseModel):
@@ -70,6 +71,9 @@ class Tfidf(Fitted):
             return
         self.words = json_tensor(words)
         self.idf = torch.from_numpy(np.log(len(text) / np.concatenate(frequencies)) + 1).float()
+        if len(text) > _MOST_FITTED_ITEMS:
+            described = text[(text[list(words)] != "").any(axis=1)]
+            text = described.sample(min(len(described), _MOST_FITTED_ITEMS), random_state=seed)
         matrix = self._matrix(text, reading)
         _, _, axes = randomized_svd(matrix, min(size, *matrix.shape), n_iter=3, random_state=seed)
         self.projection = torch.from_numpy(axes.T.copy()).float()
