@@ -79,6 +79,7 @@ class StepSettings(GCBSettings):
     use_codes: bool = True
     """False is a control without semantic IDs, which scores every item."""
 
+    history_events: HistoryEvents = "all"
     ranker: bool = True
 
     def check(self) -> None:
