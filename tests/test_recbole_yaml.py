@@ -182,8 +182,22 @@ def test_one_warning_names_every_idle_key_and_the_log_each_other_default(caplog)
         "worker, min_item_inter_num (RecBole now reads item_inter_num_interval), num_layers, exp"
     )
     log = (result.output_dir / "run.log").read_text()
-    assert "learning_rate=0.003 (0.001)" in log
-    assert "epochs=" not in log
+    assert re.search(r"\n +learning_rate +0.003 +0.001\n", log)
+    assert not re.search(r"\n +epochs ", log)
+
+
+def test_other_defaults_are_listed_only_for_a_recbole_config_or_on_request():
+    assert from_file("epochs: 3", "GCB").remarks.notes == ()
+    for settings in (from_file(LOAD, "GCB"), from_file("", "GCB", state="DEBUG")):
+        (note,) = settings.remarks.notes
+        assert re.search(r"\n +ranker +True +False\n", note)
+
+
+def test_a_gpu_that_is_asked_for_and_absent_is_noted(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
+    assert from_file("gpu_id: 0", "GCB").remarks.notes[0].startswith("gpu_id is 0, but")
+    for text in ("gpu_id: -1", "gpu_id: ~", "gpu_id: 0\nuse_gpu: false"):
+        assert from_file(text, "GCB").remarks.notes == ()
 
 
 @pytest.mark.parametrize(

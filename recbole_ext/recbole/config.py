@@ -6,15 +6,12 @@ from typing import Any
 from recbole_ext.errors import InputError, did_you_mean
 from recbole_ext.model.base import MultiStepRecommender
 from recbole_ext.model.registry import MODELS
-from recbole_ext.recbole import keys, translation
+from recbole_ext.recbole import differences, keys, translation
 from recbole_ext.recbole.settings import OPTION_TYPES, BaselineSettings, is_users_own
 from recbole_ext.settings.common import Settings
 from recbole_ext.settings.layers import dataset_layer, preset_layer
 from recbole_ext.settings.remarks import Remarks
 from recbole_ext.settings.types import convert, like_default
-
-# Defaults that change no figure, or that differ from RecBole's only in how they are written.
-_UNREMARKABLE = ("gpu_id", "data_path", "state", "eval_batch_size", "train_neg_sample_args")
 
 
 def resolve_settings(
@@ -40,14 +37,16 @@ def resolve_settings(
         given = _translated(given, layer, typed)
     is_ours = isinstance(model, type) and issubclass(model, MultiStepRecommender)
     if not is_ours and (not isinstance(model, str) or model not in MODELS):
-        return _recbole_settings(model, layer, preset, given, typed)
-    values = layer | preset_layer(preset, name, [name]) | given
-    cls: Any = model if is_ours else MODELS[name](values)
-    declared = cls.settings_class.names()
-    ignored = _ignored(values, declared, typed)
-    values = {key: value for key, value in values.items() if key in declared}
-    settings = cls.settings_class.of(values | {"model_class": cls})
-    return _with_remarks(settings, given, ignored, typed, {})
+        settings, ignored = _recbole_settings(model, layer, preset, given, typed)
+    else:
+        values = layer | preset_layer(preset, name, [name]) | given
+        cls: Any = model if is_ours else MODELS[name](values)
+        declared = cls.settings_class.names()
+        ignored = _ignored(values, declared, typed)
+        values = {key: value for key, value in values.items() if key in declared}
+        settings = cls.settings_class.of(values | {"model_class": cls})
+    notes = [] if complete else differences.notes(settings, given, from_files)
+    return settings.model_copy(update={"remarks": Remarks(tuple(ignored), tuple(notes), typed)})
 
 
 def vary(settings: Settings, **changes: Any) -> Settings:
@@ -69,7 +68,7 @@ def given_class(settings: Settings) -> type | None:
 def _translated(
     given: dict[str, Any], layer: dict[str, Any], typed: frozenset[str]
 ) -> dict[str, Any]:
-    """A setting that is given wins over one that is implied, so a run's own stay as they are."""
+    """Replace RecBole's keys by the settings that they imply. One that is given itself wins."""
     split, refused = translation.from_eval_args(given)
     if refused := [*refused, *keys.unsupported(given)]:
         raise InputError(f"not supported: {'; '.join(refused)}. See docs/recbole-keys.md")
@@ -88,7 +87,8 @@ def _recbole_settings(
     preset: str | None,
     given: dict[str, Any],
     typed: frozenset[str],
-) -> Settings:
+) -> tuple[Settings, list[str]]:
+    """The settings of a RecBole model, and the keys that it ignores."""
     # RecBole's models and its `Config` take seconds to import, which a run of ours need not pay.
     from recbole_ext.recbole.registry import find_recbole_class, runner_of
     from recbole_ext.recbole.views import model_defaults
@@ -112,7 +112,7 @@ def _recbole_settings(
     settings = BaselineSettings.of(
         values | {"model_class": runner, "recbole_class": cls, "options": options}
     )
-    return _with_remarks(settings, given, ignored, typed, model_defaults(cls, ours=False))
+    return settings, ignored
 
 
 def _ignored(values: dict[str, Any], declared: list[str], typed: frozenset[str]) -> list[str]:
@@ -132,29 +132,3 @@ def _ignored(values: dict[str, Any], declared: list[str], typed: frozenset[str])
     if mistakes:
         raise InputError(f"{values['model']} has no setting {' Nor '.join(mistakes)}")
     return ignored
-
-
-def _with_remarks(
-    settings: Settings,
-    given: dict[str, Any],
-    ignored: list[str],
-    typed: frozenset[str],
-    stock_defaults: dict[str, Any],
-) -> Settings:
-    """Name each default in force that is not RecBole's."""
-    everyone = {"user_inter_num_interval": None, "item_inter_num_interval": None}
-    protocol = {"split": "leave_k_out", "warmup_steps": 0, "decay_share": 0, "valid_users": "all"}
-    protocol |= {"train_short_users": True, "test_short_users": True}
-    theirs = keys.recbole_defaults() | stock_defaults | everyone | protocol
-    different = [
-        f"{key}={'auto' if value is None else value} ({theirs[key]})"
-        for key, value in settings.values().items()
-        if key not in (*given, *_UNREMARKABLE, "load_col", "metrics")
-        and value != theirs.get(key, value)
-    ]
-    different += ["ranker=True (it has none)"] if settings.ranker and "ranker" not in given else []
-    notes = [f"defaults that are not RecBole's, with its own: {', '.join(different)}"]
-    if "gpu_id" in given:
-        notes.append(f"gpu_id names a device only where torch sees one; using {settings.device}")
-    remarks = Remarks(tuple(ignored), tuple(notes[not different :]), typed)
-    return settings.model_copy(update={"remarks": remarks})

@@ -60,7 +60,7 @@ class Settings(BaseModel):
     show_progress: bool = True
     """Show progress bars, when standard error is a terminal."""
     state: types.LogLevel = "info"
-    """The least level that is logged to standard error: info, warning or error."""
+    """The least level to log: info, warning or error. debug adds the defaults unlike RecBole's."""
     log_wandb: bool = False
     """Also send the training curves to Weights & Biases, which must be installed."""
     wandb_project: Name = "recbole"

@@ -103,8 +103,8 @@ def _path(value: Any) -> Any:
 
 
 def _log_level(value: Any) -> Any:
-    """RecBole has two more levels, at which nothing is logged here."""
-    return {"debug": "info", "critical": "error"}.get(str(value).lower(), _lower(value))
+    """RecBole also has `critical`, at which nothing is logged here."""
+    return "error" if _lower(value) == "critical" else _lower(value)
 
 
 def _lower(value: Any) -> Any:
@@ -137,7 +137,7 @@ MetricNames = Annotated[
 ]
 Mode = Annotated[str, AfterValidator(_mode)]
 Ratios = Annotated[list[Weight], BeforeValidator(split_list), Field(min_length=3, max_length=3)]
-LogLevel = Annotated[Literal["info", "warning", "error"], BeforeValidator(_log_level)]
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_log_level)]
 Learner = Annotated[
     Literal["adam", "adamw", "muon", "sgd", "adagrad", "rmsprop"], BeforeValidator(_lower)
 ]
