@@ -175,3 +175,17 @@ def test_a_users_own_class_runs_with_its_own_settings(trained):
         trained(LastItem, my_sise=6)
     with pytest.raises(InputError, match="not a RecBole SequentialRecommender"):
         trained(GeneralRecommender)
+
+
+class Sized(LastItem):
+    def __init__(self, config, dataset):
+        super().__init__(config, dataset)
+        self.layer = torch.nn.Linear(config["depth"], 1)
+        assert config["depth"] < 9
+
+
+def test_a_setting_that_a_class_needs_is_named_and_its_own_errors_stay_as_they_are(trained):
+    with pytest.raises(InputError, match="Sized reads settings that have no value: depth\\."):
+        trained(Sized, my_size=4)
+    with pytest.raises(AssertionError):
+        trained(Sized, depth=9)

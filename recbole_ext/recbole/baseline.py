@@ -24,7 +24,7 @@ from recbole_ext.model.baselines.one_step import TrainedOneStep
 from recbole_ext.model.layers.dropout import speed_up_dropout
 from recbole_ext.model.layers.sampled_softmax import uniform_negatives
 from recbole_ext.recbole.fields import Fields
-from recbole_ext.recbole.settings import BaselineSettings
+from recbole_ext.recbole.settings import BaselineSettings, is_users_own
 from recbole_ext.recbole.views import ConfigView, DatasetView
 from recbole_ext.system.old_numpy import OldNumpy
 
@@ -35,7 +35,7 @@ def old_numpy_in_layers() -> AbstractContextManager[object]:
 
 
 class FieldBatches(PrefixBatches):
-    """With every column of each history and of its target."""
+    """Training batches that also hold every column of each history and of its target."""
 
     def __init__(self, train: Histories, settings: BaselineSettings, fields: Fields) -> None:
         super().__init__(train, settings, steps=1)
@@ -64,12 +64,8 @@ class Baseline(TrainedOneStep):
                 self.fields.side_table(source)
         # Making RecBole's transform also names, in the config, the fields that the model reads.
         self.transform = partial(construct_transform(config), dataset)
-        try:
-            with old_numpy_in_layers():
-                self.stock = (self.faster_class or settings.recbole_class)(config, dataset)
-        except (NotImplementedError, AssertionError, ValueError) as error:
-            # That is how RecBole's models refuse a setting.
-            raise InputError(f"{settings.model}: {error}") from None
+        with old_numpy_in_layers(), self._explaining_settings():
+            self.stock = (self.faster_class or settings.recbole_class)(config, dataset)
         config.refuse_unread(settings.recbole_class)
         others = self.stock.other_parameter().values()
         if not all(isinstance(other, nn.Module | nn.Parameter) for other in others):
@@ -102,7 +98,7 @@ class Baseline(TrainedOneStep):
             )
 
     def can_rank(self, histories: Histories) -> np.ndarray:
-        """A model with a vector for each user has nothing to say to a stranger."""
+        """A model with a vector for each user cannot rank for a user that it has not trained on."""
         readable = super().can_rank(histories)
         if not readable.any() or not self._reads_users(histories[readable][:1]):
             return readable
@@ -164,6 +160,28 @@ class Baseline(TrainedOneStep):
 
     def _with_features(self, batch: Interaction) -> Interaction:
         return self.fields.joined(batch) if self.settings.reads_event_columns else batch
+
+    @contextmanager
+    def _explaining_settings(self) -> Iterator[None]:
+        """Around a constructor. Any other error in a user's own class keeps its traceback."""
+        name, read_before = self.settings.model, set(self.config.read_keys)
+        try:
+            yield
+        except TypeError as error:  # RecBole's config gives None for a key that it lacks.
+            unset = self.config.read_keys - read_before - self.config.final_config_dict.keys()
+            if not unset:
+                raise
+            raise InputError(
+                f"{name} reads settings that have no value: {', '.join(sorted(unset))}. Give them "
+                f"in a YAML file or as --key=value. Its constructor failed with: {error}"
+            ) from error
+        except (NotImplementedError, AssertionError, ValueError) as error:
+            *_, (frame, _) = walk_tb(error.__traceback__)
+            in_recbole = frame.f_globals.get("__name__", "").startswith("recbole.")
+            if is_users_own(self.settings.recbole_class) and not in_recbole:
+                raise
+            # That is how RecBole's models and layers refuse a setting.
+            raise InputError(f"{name}: {error}") from None
 
     @contextmanager
     def _naming_absent_fields(self) -> Iterator[None]:
