@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 from recbole_ext import Config, InputError, Recommender, create_dataset, run
 from recbole_ext.reports.suite import plan
+from recbole_ext.runs.pipeline import run_settings
 from tests.builders import first_batch, untrained, write_file
 from tests.recbole_reference import stock_dataset
 
@@ -145,3 +146,10 @@ def test_a_benchmark_gives_a_classs_own_settings_to_that_class_alone():
     shared = {"models": [Reader, "Popularity"], "dataset": "d", "width": 5}
     own, rule = plan(None, None, shared | {"eval_args": {"mode": "uni9"}})
     assert (own.settings.options, rule.settings.test_mode) == ({"width": 5}, "uni9")
+
+
+def test_a_benchmark_gives_a_class_the_settings_that_another_model_has_too():
+    shared = {"models": [Reader, "SASRec"], "dataset": "d", "hidden_size": 8}
+    own, stock = plan(None, None, shared)
+    assert own.settings.options["hidden_size"] == stock.settings.options["hidden_size"] == 8
+    run_settings(own.settings.replace(epochs=1))  # Reader does not read it, which is no mistake.

@@ -96,11 +96,14 @@ def plan(
     given = all_values(suite, files, overrides)
     shared = {key: value for key, value in given.items() if key not in TableOptions.names()}
     sweeps = read_sweeps(shared.pop("sweep", None))
-    if twice := sweeps.keys() & (overrides or {}).keys():
+    typed = (overrides or {}).keys()
+    if twice := sweeps.keys() & typed:
         raise InputError(f"{min(twice)} is both set and swept; give only one")
-    from_files = shared.keys() - (overrides or {}).keys() - sweeps.keys()
-    if "seeds" in shared:
-        shared["seed"] = shared.pop("seeds")
+    from_files = shared.keys() - typed - sweeps.keys()
+    shared.pop("model", None)  # A RecBole file may name one; here each row names its own.
+    seeds = shared.pop("seeds", None)
+    if seeds is not None and ("seeds" in typed or "seed" not in typed):
+        shared["seed"] = seeds
     if not shared.get("models") or not shared.get("dataset"):
         raise InputError("a benchmark needs --models and --dataset, or a --suite that has them")
     rows = [Row.of(entry) for entry in split_list(shared.pop("models"))]
@@ -113,11 +116,18 @@ def plan(
     }
     plain = {row.name: make_settings(row.model, "any", None, row.settings) for row in rows}
     keys = {name: set(settings.values()) for name, settings in plain.items()}
-    # A key that no model has is for the user's own classes; or else for all, to be judged there.
-    strange = {*shared, *sweeps} - set().union(*keys.values())
+    # What a user's own class reads is not known until it is built, so it gets every shared key.
+    # Without such a class, a key that no model has goes to all, to be judged there.
+    declared = set().union(*keys.values())
+    unknown = {*shared, *sweeps} - declared
+    # Like a file's key, another model's setting is no mistake if such a class leaves it unread.
+    lenient = {name: from_files | ((declared - keys[name]) & shared.keys()) for name in keys}
     own = [name for name, settings in plain.items() if given_class(settings)]
     for name in keys:
-        keys[name] |= strange if name in own or not own else set(filter(is_general, strange))
+        if name in own:
+            keys[name] |= unknown | shared.keys()
+        else:
+            keys[name] |= set(filter(is_general, unknown)) if own else unknown
     jobs = []
     for dataset, k, seed in product(
         *(dict.fromkeys(split_list(values)) for values in axes.values())
@@ -131,7 +141,8 @@ def plan(
             for each in swept or [base]:
                 # The figures do not depend on the model that is saved, so none is trained for use.
                 values = {"refit": False, "target_len": k, "seed": seed} | each.settings
-                jobs.append(Job(each, make_settings(row.model, dataset, None, values, from_files)))
+                settings = make_settings(row.model, dataset, None, values, lenient[row.name])
+                jobs.append(Job(each, settings))
     for job in jobs:
         if (point := job.row.point) and point.setting not in job.settings.values():
             raise InputError(f"{point.setting} changes nothing in {point.family}, so has no sweep")
