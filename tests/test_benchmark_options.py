@@ -64,7 +64,7 @@ def test_a_sweep_is_run_and_drawn_and_its_picture_goes_with_it(data_path):
         ({"sweep": {"seed": [1, 2]}}, "not to the model"),
         ({"sweep": "reproducibility=true,false"}, "changes nothing"),
         ({"columns": "HR"}, "with their cut-offs"),
-        ({"columns": "MRR@3"}, "needs runs with 3 in topk and mrr in metrics"),
+        ({"columns": "MAP@3"}, "needs runs with 3 in topk and map in metrics"),
         ({"reference": "TDBRS"}, "did you mean TDBSR"),
         ({"layout": "wide"}, "layout cannot be"),
     ],
@@ -135,3 +135,19 @@ def test_one_writer_at_a_time_and_tune_keeps_the_users_files(folders, data_path)
             tune("GCB", "shop", config_dict=values)
         assert Path("out", name).read_text() == mine
         shutil.move(Path("out", name), name)
+
+
+def test_a_typed_seed_lies_over_a_suites_seeds_and_a_files_model_is_no_setting():
+    Path("s.yaml").write_text("{models: [Recency], model: SASRec, dataset: d, seeds: [1, 2]}")
+    assert [job.settings.seed for job in plan("s.yaml", None, {})] == [1, 2]
+    (job,) = plan("s.yaml", None, {"seed": 5})
+    assert (job.settings.seed, job.row.provenance) == (5, "defaults")
+
+
+def test_mrr_is_shown_for_runs_that_did_not_ask_for_it(trained):
+    plain, asked = (trained("Recency", target_len=2, **more) for more in ({}, {"metrics": "mrr"}))
+    found = benchmark(config_dict={"columns": "MRR@5"}, runs=plain.output_dir)
+    assert "MRR@5" in found.markdown
+    for _, row in found.table.iterrows():
+        for key in ("mrr@5", "step2_mrr@5"):
+            assert row[key] == pytest.approx(asked.test[row["ranking"]][key])

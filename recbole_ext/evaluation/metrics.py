@@ -14,10 +14,12 @@ def first_hit(hits: np.ndarray) -> np.ndarray:
 
 
 def gains(ranks: np.ndarray, metric: str, cutoff: int) -> np.ndarray:
-    """What each target adds to `hr` or `ndcg`. Ranks count from 1, and 0 is a miss."""
+    """What each target adds to `hr`, `ndcg` or `mrr`. Ranks count from 1, and 0 is a miss."""
     hit = (ranks > 0) & (ranks <= cutoff)
     if metric == "hr":
         return hit.astype(np.float64)
+    if metric == "mrr":
+        return np.asarray(hit / ranks.clip(min=1).astype(np.float64))
     return np.asarray(hit / np.log2(ranks.clip(min=1).astype(np.float64) + 1))
 
 

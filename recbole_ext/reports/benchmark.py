@@ -19,7 +19,7 @@ from recbole_ext.reports.markdown import as_markdown, breakdowns_as_markdown
 from recbole_ext.reports.options import TableOptions
 from recbole_ext.reports.report_folder import ReportFolder
 from recbole_ext.reports.suite import Job, all_values, plan
-from recbole_ext.reports.table import summarize
+from recbole_ext.reports.table import summarize, with_mrr
 from recbole_ext.runs import folder as run_folder
 from recbole_ext.runs.pipeline import run_settings
 from recbole_ext.runs.provenance import provenance
@@ -87,6 +87,8 @@ def _refuse_settings(typed: Mapping[str, Any]) -> None:
 def _report(
     runs: list[Finished], failures: list[str], options: TableOptions, folder: ReportFolder
 ) -> Benchmark:
+    cutoffs = [column.cutoff for column in options.columns if column.metric == "mrr"]
+    runs = [with_mrr(run, cutoffs) for run in runs]
     table = summarize(runs, options.reference)
     options = _with_columns(options, [run.result for run in runs])
     shown = table[table["ranking"] == options.ranking] if options.ranking else table

@@ -5,15 +5,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from recbole_ext.errors import InputError
+from recbole_ext.evaluation.recbole_metrics import OF_LISTS, OF_RANKS
 from recbole_ext.settings.types import RECBOLE_METRICS
 
-# RecBole's own spellings. With one target a step, the first three are ours under another name.
+# With one target a step, these metrics of RecBole's are ours under another name.
 _SAME_AS = {"recall": "hr", "hit": "hr", "ndcg": "ndcg", "hr": "hr"}
-_SPELLINGS = (
-    *("Recall", "Hit", "Precision", "ItemCoverage", "AveragePopularity"),
-    *("GiniIndex", "ShannonEntropy", "TailPercentage"),
-)
-_HEADINGS = {name.lower(): name for name in _SPELLINGS}
+_HEADINGS = OF_RANKS | OF_LISTS
 _NAME = re.compile(rf"(|m|s|step[1-9]\d*_)(hr|{'|'.join(RECBOLE_METRICS)})@([1-9]\d*)")
 
 
@@ -55,7 +52,7 @@ class Column:
     def check(self, topk: Collection[int], metrics: Collection[str], k: int) -> None:
         """Refuse a column that runs with these settings do not fill."""
         needs = [f"{self.cutoff} in topk"] if self.cutoff not in topk else []
-        if self.metric not in (*_SAME_AS, *metrics):
+        if self.metric not in (*_SAME_AS, "mrr", *metrics):
             needs.append(f"{self.metric} in metrics")
         if self.over.startswith("step") and int(self.over[4:-1]) > k:
             needs.append(f"a target_len of {self.over[4:-1]} or more")

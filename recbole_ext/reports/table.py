@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,19 @@ def summarize(runs: list[Finished], reference: str | None = None) -> pd.DataFram
         for ranking in RANKINGS:
             rows += _block(seeds, ranking, cutoff, reference)
     return pd.DataFrame(rows)
+
+
+def with_mrr(run: Finished, cutoffs: Collection[int]) -> Finished:
+    """MRR follows from the stored ranks, so a table can show it for any run."""
+    test = {ranking: dict(figures) for ranking, figures in run.result.test.items()}
+    for ranking, figures in test.items() if cutoffs else ():
+        ranks = _ranks(run.result, ranking)
+        counts = (~np.isnan(ranks)).sum(axis=0).clip(min=1)
+        for cutoff in (cutoff for cutoff in cutoffs if f"mhr@{cutoff}" in figures):
+            steps = gains(np.nan_to_num(ranks), "mrr", cutoff).sum(axis=0) / counts
+            figures[f"mrr@{cutoff}"] = float(steps.mean())
+            figures |= {f"step{n}_mrr@{cutoff}": float(value) for n, value in enumerate(steps, 1)}
+    return replace(run, result=replace(run.result, test=test))
 
 
 def _by_name(runs: list[Finished], cutoff: int) -> dict[str, list[Finished]]:
@@ -114,7 +128,7 @@ def _describe(seeds: list[Finished], ranking: str) -> dict[str, Any]:
 
 
 def _hardware(result: Result) -> str:
-    """Runs of release 0.1 recorded only their device."""
+    """As `CPU, 2 threads`. A run of release 0.1 recorded only its device."""
     processes, threads = (result.hardware.get(key, 0) for key in ("processes", "threads"))
     if result.device != "cpu":
         return f"{processes} GPUs" if processes > 1 else "GPU"
@@ -133,7 +147,7 @@ def _metrics(seeds: list[Finished], ranking: str) -> dict[str, float]:
 
 
 def _breakdowns(seeds: list[Finished], ranking: str) -> dict[str, float]:
-    """Only if every seed has them, so that they are of the same runs as the other figures."""
+    """The breakdowns, if every seed has them: they must be of the same runs as the rest."""
     figures = [
         {
             f"{by}:{label}:{key}": value
@@ -167,8 +181,5 @@ def _by_user(seeds: list[np.ndarray], key: str) -> np.ndarray:
     step, gain, cutoff = match[1], _GAINS[match[2]], int(match[3])
     ranks = np.stack(seeds)[:, :, [int(step) - 1] if step else slice(None)]
     counts, ranks = (~np.isnan(ranks)).sum(axis=(0, 2)), np.nan_to_num(ranks)
-    if gain == "mrr":
-        found = gains(ranks, "hr", cutoff) / ranks.clip(min=1)
-    else:
-        found = gains(ranks, gain, cutoff)
+    found = gains(ranks, gain, cutoff)
     return np.asarray(found.sum(axis=(0, 2))[counts > 0] / counts[counts > 0])
