@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
+import optuna
 import pytest
 
 from recbole_ext import InputError, tune
@@ -42,3 +43,9 @@ def test_the_same_command_resumes_in_a_folder_of_any_name(data_path, tried):
         tune("GCB", "shop", 2, config_dict={"data_path": data_path, "output_dir": folder})
     assert len(tried) == 2
     assert sorted(map(str, Path().rglob("*.db"))) == [str(Path(folder, "study.db"))]
+
+
+def test_optunas_log_level_is_left_as_it_was(data_path, tried):
+    optuna.logging.set_verbosity(optuna.logging.INFO)
+    tune("GCB", "shop", 1, config_dict={"data_path": data_path})
+    assert optuna.logging.get_verbosity() == optuna.logging.INFO

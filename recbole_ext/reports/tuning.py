@@ -45,11 +45,18 @@ class Tuning:
     trials: int
 
     def __str__(self) -> str:
-        settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
         return (
             f"Best of {self.trials} trials: {self.metric} {self.score:.4f} on validation, with "
-            f"{settings}\nUse it with --config_files={self.path}"
+            f"{_listed(self.settings)}\nUse it with --config_files={self.path}"
         )
+
+
+def _listed(settings: Mapping[str, Any]) -> str:
+    """To be read, so rounded; `best.yaml` has every digit."""
+    return ", ".join(
+        f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
+        for key, value in settings.items()
+    )
 
 
 def tune(
@@ -90,7 +97,7 @@ def tune(
 
 def _search(settings: Settings, space: Space, trials: int, folder: Path) -> Tuning:
     split, metric = load_split(settings), settings.valid_metric
-    with _storage(folder / "study.db") as storage:
+    with _quiet_optuna(), _storage(folder / "study.db") as storage:
         study = _open_study(settings, space, storage)
         while (done := len(study.get_trials(states=_COUNTED))) < trials:
             # Seeded by the count, so that a resumed study does not repeat its first trials.
@@ -105,7 +112,7 @@ def _search(settings: Settings, space: Space, trials: int, folder: Path) -> Tuni
 
 
 def _with_implied(values: dict[str, Any], tried: Settings) -> dict[str, Any]:
-    """With what else a file needs to make these very settings, such as a rate's schedule."""
+    """Add what else a YAML file needs to repeat the trial, such as the rate's schedule."""
     model, more = given_class(tried) or tried.model, {"data_path": tried.data_path}
     made = make_settings(model, tried.dataset, None, values | more).values()
     return values | {k: v for k, v in run_folder.essential_settings(tried).items() if v != made[k]}
@@ -121,7 +128,7 @@ def _read_space(path: str | Path | None, settings: Settings) -> Space:
 
 
 def _shipped_space(settings: Settings) -> Space:
-    """Only the keys that this form of the model has."""
+    """The space of the model or its base class, without the keys that this preset lacks."""
     bases = getattr(settings, "recbole_class", object).__mro__
     families = [settings.model, *(cls.__name__ for cls in bases)]
     path = next(filter(None, map(shipped("search").get, families)), None)
@@ -149,9 +156,19 @@ def _checked(key: str, values: Any, settings: Settings) -> list[Any] | dict[str,
 
 
 @contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    """Trials are logged here already. The calling program gets its own level back."""
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(level)
+
+
+@contextmanager
 def _storage(path: Path) -> Iterator[optuna.storages.RDBStorage]:
     """Opened by path, because in a URL a folder's `%` or `?` would mean something."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     with closing(sqlite3.connect(path, timeout=60)) as connection:
         if not _may_hold_studies(connection):
             raise InputError(f"{path} is not a file of studies; move it, or choose another folder")
@@ -203,7 +220,7 @@ def _holds(values: list[Any] | dict[str, Any], value: Any) -> bool:
 
 def _attempt(trial: optuna.Trial, space: Space, settings: Settings, split: Split) -> float:
     changes = {key: _suggest(trial, key, values) for key, values in space.items()}
-    log.info(f"trial {trial.number + 1}: {changes}")
+    log.info(f"trial {trial.number + 1}: {_listed(changes)}")
     checks = count()
 
     def on_check(epoch: int, score: float) -> None:
