@@ -86,7 +86,7 @@ class Fields:
     def completed(
         self, batch: Interaction, histories: Histories, own: Mapping[str, Tensor]
     ) -> Interaction:
-        """With the list of each column that these histories have, and each row's `own` fields."""
+        """Add to a batch each row's `own` fields, and a list for each column of its history."""
         window, fields = self.settings.MAX_ITEM_LIST_LENGTH, dict(own)
         recent = histories.last(window)
         rows, positions = recent.events()
@@ -99,7 +99,7 @@ class Fields:
         return Interaction(batch.interaction | fields)
 
     def joined(self, batch: Interaction) -> Interaction:
-        """With the features of each row's user and target, from the files that have been read."""
+        """Add the features of each row's user and target, from the files that have been read."""
         for source, (key, ids) in self._ids.items():
             if (
                 source in self.features.tables

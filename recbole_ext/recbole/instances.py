@@ -31,7 +31,7 @@ def settings_for(model: nn.Module, settings: Settings) -> Settings:
 def stages_around(
     model: nn.Module, settings: Settings, data: TrainingData, choices: Choices
 ) -> Stages:
-    """They hold the model's own parameters, so training them trains it."""
+    """Stages that hold this model's own parameters, so that training them trains it."""
     if isinstance(model, CoreModel) and not isinstance(settings, BaselineSettings):
         model.stages.model.settings = settings
         return replace(model.stages, ranker=model.stages.ranker if settings.ranker else None)

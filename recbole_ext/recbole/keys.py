@@ -93,7 +93,7 @@ def near_miss(key: str, declared: Iterable[str]) -> str | None:
 
 @cache
 def _keys_of_all_models() -> set[str]:
-    """Also those of `eval_args`, which a slip of indentation leaves outside it."""
+    """Every model's keys, and those of `eval_args`, which a slip of indentation leaves outside."""
     from recbole_ext.model.registry import MODELS
 
     keys = {"mode", "order", "group_by", *BaselineSettings.names()}

@@ -29,7 +29,7 @@ class SplitDataset(DatasetView):
 
 
 class HeldOutDataset(DatasetView):
-    """Queries as rows, in the numbers of the model that is asked them. Other items are left out."""
+    """Validation or test queries as RecBole's rows, without the items that the model lacks."""
 
     def __init__(self, config: ConfigView, catalogue: Catalogue, queries: Queries) -> None:
         super().__init__(config, catalogue)

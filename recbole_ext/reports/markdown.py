@@ -33,7 +33,7 @@ def as_markdown(table: pd.DataFrame, options: TableOptions, failures: Sequence[s
 
 
 def breakdowns_as_markdown(table: pd.DataFrame) -> str:
-    """Empty if no run has any."""
+    """A table for each breakdown and metric, or no text if no run has breakdowns."""
     parts, cutoff = [], table["cutoff"].iloc[0]
     for (dataset, k, ranking), block in table.groupby(["dataset", "k", "ranking"], sort=False):
         for breakdown, words in grids.BREAKDOWNS.items():

@@ -183,7 +183,7 @@ class Trainer:
         return self._reported(evaluate(stages, eval_data.queries).metrics, eval_data.queries.mode)
 
     def _fit(self, fitter: Fitter, settings: Settings, split: Split) -> Callable[[], SavedModel]:
-        """Returns what makes the model that is saved, which may take a training of its own."""
+        """Train, and return a function that makes the model to save, which may train again."""
         fit: Fit = fitter.fit(settings, split)
         self._validated = replace(fit.stages, cross_fitted=True)
         self.best_valid_score = fit.valid.metrics[settings.valid_metric]

@@ -8,7 +8,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Remarks:
-    """They change no figure, so settings that differ only in them are equal."""
+    """Lines for the log. They change no figure, so comparing settings ignores them."""
 
     ignored: tuple[str, ...] = field(default=(), compare=False)  # keys that change nothing
     notes: tuple[str, ...] = field(default=(), compare=False)

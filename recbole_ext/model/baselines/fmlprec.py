@@ -36,7 +36,7 @@ class FilterNetwork(Network):
         start_small(self)
 
     def block(self) -> nn.Module:
-        """It takes the states, which positions are real, and the first position to answer for."""
+        """Build a block. It is called with the states, the mask, and its first output position."""
         raise NotImplementedError
 
     def queries(self, interaction: Interaction) -> Tensor:

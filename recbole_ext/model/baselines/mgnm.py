@@ -103,7 +103,7 @@ class MGNM(Network):
         )
 
     def interests(self, interaction: Interaction) -> tuple[Tensor, Tensor]:
-        """And the graph. -> [rows, levels, K, d], [rows, window, window]"""
+        """The interests and the graph. -> [rows, levels, K, d], [rows, window, window]"""
         items, users = self.left_padded(interaction), interaction[self.USER_ID]
         real, levels = items > 0, [self.dropout(self.items(items))]
         own = 1 + self.users(users * (users < self.users.num_embeddings))

@@ -41,7 +41,7 @@ class OneStep(MultiStepRecommender):
 
 
 class TrainedOneStep(OneStep, TrainedRecommender):
-    """It has a `full_sort_predict`."""
+    """A one-step network, which scores all items in its `full_sort_predict`."""
 
     def next_scores(self, histories: Histories) -> Tensor:
         return self.full_sort_predict(self.interaction(histories))

@@ -1,4 +1,5 @@
-# GCB as its paper has it. The paper gives no window or head size; these are TIGER's.
+# The paper's model and settings; docs/gcb.md lists the departures.
+# The paper gives no window or head size; these are TIGER's.
 generator: t5
 hidden_size: 128
 n_layers: 4

@@ -1,4 +1,5 @@
-# TDBSR as its paper has it. Where the paper gives a grid, the value is one of the grid's.
+# The paper's model and settings; docs/tdbsr.md lists the departures.
+# Where the paper gives a grid, the value is one of the grid's.
 tail_write_back: true
 n_layers: 3
 token_inner_size: 64
