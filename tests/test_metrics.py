@@ -6,7 +6,7 @@ from scipy import stats
 
 from recbole_ext import run
 from recbole_ext.evaluation.evaluator import evaluate
-from recbole_ext.evaluation.metrics import summarize
+from recbole_ext.evaluation.metrics import NO_TARGET, summarize
 from recbole_ext.evaluation.significance import holm, interval, paired_p_value
 from tests.builders import QUICK, alone, events_of, untrained, write_dataset
 
@@ -94,3 +94,8 @@ def test_pairing_finds_a_small_steady_gain_that_the_intervals_miss():
     assert interval(ours)[0] < interval(theirs)[1]
     assert paired_p_value(ours, theirs) < 1e-6
     assert paired_p_value(ours, ours) == 1
+
+
+def test_a_step_counts_only_the_queries_that_have_it():
+    metrics = summarize(np.array([[1, 1], [0, NO_TARGET]]), [10])
+    assert (metrics["step1_hr@10"], metrics["step2_hr@10"], metrics["mhr@10"]) == (0.5, 1, 0.75)

@@ -1,6 +1,7 @@
 """The same YAML gives RecBole's rows, and the same lists its metrics."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -203,3 +204,15 @@ def test_sampled_figures_are_marked_and_kept_apart(trained):
     with pytest.raises(InputError, match="full, uni20 do not compare"):
         summarize([Finished("", "", {}, result) for result in (sampled, full)])
     assert Path(sampled.output_dir, "test_targets.tsv").is_file()
+
+
+def test_pop_mode_draws_by_training_counts(data_path):
+    split = split_of("shop", data_path=data_path, test_mode="pop5")
+    settings = settings_of("shop", "Popularity", data_path=data_path)
+    counts = split.test.item_counts._replace(counts=np.bincount([7], minlength=61))
+    queries = replace(split.test[:8], item_counts=counts)
+    ((_, lists),) = sampled_lists(
+        Fitter().prepare(settings, split.before_valid, {}), queries, 10, False
+    )
+    for items, target in zip(lists[:, 0], queries.targets[:, 0], strict=True):
+        assert set(items) - {0} == {7, target}

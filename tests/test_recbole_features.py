@@ -153,3 +153,10 @@ def test_a_benchmark_gives_a_class_the_settings_that_another_model_has_too():
     own, stock = plan(None, None, shared)
     assert own.settings.options["hidden_size"] == stock.settings.options["hidden_size"] == 8
     run_settings(own.settings.replace(epochs=1))  # Reader does not read it, which is no mistake.
+
+
+def test_a_missing_number_is_its_columns_mean():
+    prices = "".join(f"i{n}\t{'' if n == 3 else 8}\n" for n in range(25))
+    write_file("item_id:token\tprice:float\n" + prices, suffix="item")
+    config = Config(Reader, "d", None, {"load_col": {"inter": LOADED["inter"], "item": "*"}})
+    assert create_dataset(config).get_item_feature()["price"][1:].tolist() == [8] * 25

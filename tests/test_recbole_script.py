@@ -165,3 +165,10 @@ def test_both_models_learn_a_cycle_in_stock_recboles_script():
     (gcb, first), (tdbsr, second) = map(json.loads, printed.splitlines()[-2:])
     assert min(gcb, tdbsr) > 0.9
     assert first == second == "i10"
+
+
+def test_a_model_file_that_has_learnt_the_test_is_refused(data_path):
+    _, trainer, train, valid, test = prepared(stock.SASRec, "shop", data_path, epochs=1, refit=True)
+    trainer.fit(train, valid)
+    with pytest.raises(InputError, match="has learnt the held-out events"):
+        trainer.evaluate(test, model_file=trainer.saved_model_file)

@@ -164,3 +164,9 @@ def test_pictures_hold_the_tables_figures(trained, monkeypatch):
     low, high = curves.get_xlim()
     assert [tick for tick in curves.get_xticks() if low <= tick <= high] == [1]
     assert [line.get_label() for line in curves.lines] == ["n=1", "n=2"]
+
+
+def test_p_is_corrected_for_the_number_of_models(runs):
+    alone = summarize(runs, "Popularity")["p"][1]
+    beside_a_twin = summarize([*runs, replace(runs[1], name="Twin")], "Popularity")["p"][1]
+    assert beside_a_twin == pytest.approx(2 * alone, rel=1e-6, abs=0)
