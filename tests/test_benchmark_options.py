@@ -151,3 +151,9 @@ def test_mrr_is_shown_for_runs_that_did_not_ask_for_it(trained):
     for _, row in found.table.iterrows():
         for key in ("mrr@5", "step2_mrr@5"):
             assert row[key] == pytest.approx(asked.test[row["ranking"]][key])
+
+
+def test_a_rows_tuning_leaves_out_how_files_are_read_and_lists_are_scored():
+    Path("a.yaml").write_text("{USER_ID_FIELD: u, eval_args: {mode: full}, topk: 10, epochs: 3}")
+    (job,) = plan(None, ["a.yaml"], {"models": "TDBSR", "dataset": "d"})
+    assert job.row.provenance == "defaults, epochs=3"

@@ -129,7 +129,7 @@ def _run_all(jobs: list[Job], folder: Path) -> tuple[list[Finished], list[str]]:
             log.error(f"{title} failed: {error}", exc_info=not isinstance(error, InputError))
             failures.append(f"{title}: {error}")
         else:
-            values, changed = settings.values(), frozenset(row.settings) - {*run_folder.INCIDENTAL}
+            values, changed = settings.values(), frozenset(row.changes)
             finished.append(Finished(row.name, row.provenance, values, result, changed, row.point))
     if not finished:
         raise InputError("every run failed:\n  " + "\n  ".join(failures))

@@ -8,7 +8,7 @@ from typing import Any
 
 from recbole_ext.errors import InputError
 from recbole_ext.recbole.config import given_class
-from recbole_ext.recbole.keys import is_general
+from recbole_ext.recbole.keys import HARMLESS, is_general
 from recbole_ext.recbole.model_file import imported
 from recbole_ext.reports.finished import Point, spelled
 from recbole_ext.reports.options import TableOptions
@@ -20,6 +20,14 @@ from recbole_ext.settings.types import split_list
 from recbole_ext.settings.yaml_files import read_settings, shipped
 
 _ROW_KEYS = ("model", "name", "tuning", "settings")
+# A RecBole file sets these for every row, and they say nothing about how a model was tuned.
+_NOT_TUNING = {
+    *INCIDENTAL,
+    *HARMLESS,
+    *("USER_ID_FIELD", "ITEM_ID_FIELD", "TIME_FIELD", "RATING_FIELD", "ITEM_LIST_LENGTH_FIELD"),
+    *("LIST_SUFFIX", "field_separator", "seq_separator", "encoding", "load_col"),
+    *("eval_args", "eval_batch_size", "metrics", "topk"),
+}
 
 
 @dataclass(frozen=True)
@@ -49,10 +57,14 @@ class Row:
         )
 
     @property
+    def changes(self) -> dict[str, Any]:
+        """Its settings, without those that only say how files are read and lists are scored."""
+        return {key: value for key, value in self.settings.items() if key not in _NOT_TUNING}
+
+    @property
     def provenance(self) -> str:
         """How its settings were chosen, with every change to the defaults."""
-        changes = {k: v for k, v in self.settings.items() if k not in INCIDENTAL}
-        return ", ".join([self.tuning, *spelled(changes)])
+        return ", ".join([self.tuning, *spelled(self.changes)])
 
     def at(self, setting: str, value: Any) -> "Row":
         """This row at one value of a sweep."""
