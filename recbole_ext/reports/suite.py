@@ -8,7 +8,7 @@ from typing import Any
 
 from recbole_ext.errors import InputError
 from recbole_ext.recbole.config import given_class
-from recbole_ext.recbole.keys import is_general
+from recbole_ext.recbole.keys import HARMLESS, is_general
 from recbole_ext.recbole.model_file import imported
 from recbole_ext.reports.finished import Point, spelled
 from recbole_ext.reports.options import TableOptions
@@ -20,6 +20,14 @@ from recbole_ext.settings.types import split_list
 from recbole_ext.settings.yaml_files import read_settings, shipped
 
 _ROW_KEYS = ("model", "name", "tuning", "settings")
+# A RecBole file sets these for every row, and they say nothing about how a model was tuned.
+_NOT_TUNING = {
+    *INCIDENTAL,
+    *HARMLESS,
+    *("USER_ID_FIELD", "ITEM_ID_FIELD", "TIME_FIELD", "RATING_FIELD", "ITEM_LIST_LENGTH_FIELD"),
+    *("LIST_SUFFIX", "field_separator", "seq_separator", "encoding", "load_col"),
+    *("eval_args", "eval_batch_size", "metrics", "topk"),
+}
 
 
 @dataclass(frozen=True)
@@ -49,10 +57,14 @@ class Row:
         )
 
     @property
+    def changes(self) -> dict[str, Any]:
+        """Its settings, without those that only say how files are read and lists are scored."""
+        return {key: value for key, value in self.settings.items() if key not in _NOT_TUNING}
+
+    @property
     def provenance(self) -> str:
         """How its settings were chosen, with every change to the defaults."""
-        changes = {k: v for k, v in self.settings.items() if k not in INCIDENTAL}
-        return ", ".join([self.tuning, *spelled(changes)])
+        return ", ".join([self.tuning, *spelled(self.changes)])
 
     def at(self, setting: str, value: Any) -> "Row":
         """This row at one value of a sweep."""
@@ -96,11 +108,14 @@ def plan(
     given = all_values(suite, files, overrides)
     shared = {key: value for key, value in given.items() if key not in TableOptions.names()}
     sweeps = read_sweeps(shared.pop("sweep", None))
-    if twice := sweeps.keys() & (overrides or {}).keys():
+    typed = (overrides or {}).keys()
+    if twice := sweeps.keys() & typed:
         raise InputError(f"{min(twice)} is both set and swept; give only one")
-    from_files = shared.keys() - (overrides or {}).keys() - sweeps.keys()
-    if "seeds" in shared:
-        shared["seed"] = shared.pop("seeds")
+    from_files = shared.keys() - typed - sweeps.keys()
+    shared.pop("model", None)  # A RecBole file may name one; here each row names its own.
+    seeds = shared.pop("seeds", None)
+    if seeds is not None and ("seeds" in typed or "seed" not in typed):
+        shared["seed"] = seeds
     if not shared.get("models") or not shared.get("dataset"):
         raise InputError("a benchmark needs --models and --dataset, or a --suite that has them")
     rows = [Row.of(entry) for entry in split_list(shared.pop("models"))]
@@ -113,11 +128,18 @@ def plan(
     }
     plain = {row.name: make_settings(row.model, "any", None, row.settings) for row in rows}
     keys = {name: set(settings.values()) for name, settings in plain.items()}
-    # A key that no model has is for the user's own classes; or else for all, to be judged there.
-    strange = {*shared, *sweeps} - set().union(*keys.values())
+    # What a user's own class reads is not known until it is built, so it gets every shared key.
+    # Without such a class, a key that no model has goes to all, to be judged there.
+    declared = set().union(*keys.values())
+    unknown = {*shared, *sweeps} - declared
+    # Like a file's key, another model's setting is no mistake if such a class leaves it unread.
+    lenient = {name: from_files | ((declared - keys[name]) & shared.keys()) for name in keys}
     own = [name for name, settings in plain.items() if given_class(settings)]
     for name in keys:
-        keys[name] |= strange if name in own or not own else set(filter(is_general, strange))
+        if name in own:
+            keys[name] |= unknown | shared.keys()
+        else:
+            keys[name] |= set(filter(is_general, unknown)) if own else unknown
     jobs = []
     for dataset, k, seed in product(
         *(dict.fromkeys(split_list(values)) for values in axes.values())
@@ -131,7 +153,8 @@ def plan(
             for each in swept or [base]:
                 # The figures do not depend on the model that is saved, so none is trained for use.
                 values = {"refit": False, "target_len": k, "seed": seed} | each.settings
-                jobs.append(Job(each, make_settings(row.model, dataset, None, values, from_files)))
+                settings = make_settings(row.model, dataset, None, values, lenient[row.name])
+                jobs.append(Job(each, settings))
     for job in jobs:
         if (point := job.row.point) and point.setting not in job.settings.values():
             raise InputError(f"{point.setting} changes nothing in {point.family}, so has no sweep")
