@@ -70,3 +70,11 @@ def test_a_table_has_one_machine(capsys):
     (results.SAVED / "speed.txt").write_text(SPEED + SPEED.replace("Chip", "Other"))
     with pytest.raises(InputError, match="speed needs one machine"):
         results.pages(Path())
+
+
+def test_every_benchmark_script_imports(monkeypatch):
+    """Nothing else would notice that a change has broken one."""
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    for path in sorted((ROOT / "benchmarks").glob("*.py")):
+        if path.stem != "rectools_peer":  # It runs in RecTools' environment.
+            assert importlib.import_module(path.stem).__doc__, path.name

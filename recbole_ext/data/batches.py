@@ -61,8 +61,6 @@ class Batches(ABC):
     The events may be shared between processes, so as little as possible is kept for each of them.
     """
 
-    largest_default = 2048
-
     def __init__(
         self, train: Histories, settings: TrainingSettings, steps: int, last_only: bool = False
     ) -> None:
@@ -96,7 +94,7 @@ class Batches(ABC):
         """Unless it is set, small data gets small batches, so that an epoch has enough steps."""
         return int(
             self.settings.train_batch_size
-            or np.clip(self.n_targets // 48, 32, self.largest_default)
+            or np.clip(self.n_targets // 48, 32, self.settings.largest_batch)
         )
 
     def __len__(self) -> int:

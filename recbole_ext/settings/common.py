@@ -1,7 +1,7 @@
 """The settings of every run, and those of every model that is trained."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -257,6 +257,8 @@ class Settings(BaseModel):
 
 class TrainingSettings(Settings):
     """The settings of a model that is trained by gradient descent."""
+
+    largest_batch: ClassVar[int] = 2048  # unless `train_batch_size` is set
 
     epochs: Count | None = 300
     """The most passes over the training targets. GCB and TDBSR choose by the data's size."""

@@ -35,6 +35,11 @@ def oriented(metric: str, value: float) -> float:
     return -value if metric.partition("@")[0] in ("averagepopularity", "giniindex") else value
 
 
+def check_heads(width: int, n_heads: int, name: str = "hidden_size") -> None:
+    if width % n_heads:
+        raise InputError(f"{name} is {width}, and must be a multiple of n_heads, {n_heads}")
+
+
 def split_list(value: Any) -> Any:
     """Read `1,2,3`, `[1, 2, 3]` or a lone value as a list."""
     if isinstance(value, str) and value != "*":  # To YAML, a lone star is a broken alias.

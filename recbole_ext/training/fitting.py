@@ -102,12 +102,12 @@ class Fitter:
         model = earlier.model
         same_behaviors = model.n_behaviors == data.catalogue.n_behaviors
         if new is not None and isinstance(model, ContinuesTraining) and same_behaviors:
-            stages = self.prepare(model.settings, data, model.choices, name, earlier, inherit=True)
+            stages = self.prepare(model.settings, data, model.choices, name, earlier.ranker, model)
             selected = _with_replay(data.events, new)
             events = data.events.with_columns(**{SELECTED: selected})
             self._train(stages, events, name, partial(Schedule.continuing, share=selected.mean()))
         else:
-            stages = self.prepare(model.settings, data, model.choices, name, earlier)
+            stages = self.prepare(model.settings, data, model.choices, name, earlier.ranker)
             self._train(stages, data.events, name, lambda *args: Schedule.of(*args).cut(epochs))
         return stages
 
@@ -117,17 +117,20 @@ class Fitter:
         data: TrainingData,
         choices: Choices,
         name: str = "",
-        earlier: Stages | None = None,
-        inherit: bool = False,
+        ranker: SecondStage | None = None,
+        start: ContinuesTraining | None = None,
     ) -> Stages:
-        """Build the stages, and fit all that comes before gradient descent."""
+        """Build the stages, and fit all that comes before gradient descent.
+
+        A given `ranker` is copied, and counts these events. The model goes on from any `start`.
+        """
         catalogue, events = data
         with seeded(settings.seed), self.timing("tokenize"):
             model: MultiStepRecommender = settings.model_class(settings, catalogue, choices)
-            ranker = copy.deepcopy(earlier.ranker) if earlier else build_ranker(model, {})
+            ranker = copy.deepcopy(ranker) if ranker else build_ranker(model, {})
             if processes.is_leader() and not self._has_checkpoint(name):
-                if earlier and inherit and isinstance(model, ContinuesTraining):
-                    model.inherit(earlier.model, catalogue, model.visible(events))
+                if start and isinstance(model, ContinuesTraining):
+                    model.inherit(start, catalogue, model.visible(events))
                 else:
                     model.prepare(catalogue, model.visible(events))
             _share(model)

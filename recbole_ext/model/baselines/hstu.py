@@ -88,7 +88,7 @@ class HSTU(CausalNetwork):
         self.dropout = Dropout(settings.hidden_dropout_prob)
         self.blocks = nn.ModuleList(HSTUBlock(settings) for _ in range(settings.n_layers))
 
-    def layout(self, train: Histories) -> Batches:
+    def batches(self, train: Histories) -> Batches:
         return TimedWindows(train, self.settings, steps=1)
 
     def interaction(self, histories: Histories) -> Interaction:

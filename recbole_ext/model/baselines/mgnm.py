@@ -1,6 +1,6 @@
 """MGNM: Tian et al., "When Multi-Level Meets Multi-Interest"."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
@@ -24,6 +24,8 @@ _BCE_NEGATIVES = 5
 
 
 class MGNMSettings(SoftmaxSettings):
+    largest_batch: ClassVar[int] = 512
+
     n_interests: Count = 4
     """K: the capsules at each level. `n_layers` graph convolutions make one level more."""
     loss_type: Literal["CE", "BCE"] = "CE"
@@ -89,7 +91,6 @@ class MGNM(Network):
     settings_class = MGNMSettings
     settings: MGNMSettings
     embedding_std = 0.1
-    largest_batch = 512
     most_epochs = 10
 
     def __init__(self, settings: MGNMSettings, catalogue: Catalogue, choices: Choices) -> None:

@@ -1,5 +1,7 @@
 """M-SR: Meng et al., "Incorporating User Micro-behaviors and Item Knowledge", without knowledge."""
 
+from typing import ClassVar
+
 import torch
 from recbole.data.interaction import Interaction
 from torch import Tensor, nn
@@ -16,6 +18,8 @@ from recbole_ext.settings.types import HistoryEvents, Positive, Window
 
 
 class MSRSettings(SoftmaxSettings):
+    largest_batch: ClassVar[int] = 512
+
     history_events: HistoryEvents = "all"
     hidden_dropout_prob: types.Dropout = 0.3
     learning_rate: Positive = 0.005
@@ -54,7 +58,6 @@ class MSR(Network):
     settings_class = MSRSettings
     settings: MSRSettings
     reads_behaviors = True
-    largest_batch = 512
     most_epochs = 10
 
     def __init__(self, settings: MSRSettings, catalogue: Catalogue, choices: Choices) -> None:

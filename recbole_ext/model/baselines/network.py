@@ -11,7 +11,6 @@ from torch import Tensor
 from recbole_ext.data.batches import FUTURE, Batches, PrefixBatches, WindowBatches
 from recbole_ext.data.catalogue import Catalogue
 from recbole_ext.data.histories import Histories
-from recbole_ext.errors import InputError
 from recbole_ext.model.base import Choices
 from recbole_ext.model.baselines.one_step import OneStepSettings, TrainedOneStep
 from recbole_ext.model.layers.embedding_cache import CachedEmbeddings
@@ -20,12 +19,23 @@ from recbole_ext.model.layers.matmul import dot_products, look_up
 from recbole_ext.model.layers.packing import Packing, pack
 from recbole_ext.model.layers.sampled_softmax import SampledSoftmax
 from recbole_ext.settings.common import TrainingSettings
-from recbole_ext.settings.types import Count, Dropout, Learner, Positive, Share, Weight, Whole
+from recbole_ext.settings.types import (
+    Count,
+    Dropout,
+    Learner,
+    Positive,
+    Share,
+    Weight,
+    Whole,
+    check_heads,
+)
 
 _TRAINING_TARGETS = 2_400_000
 
 
 class NetworkSettings(OneStepSettings, TrainingSettings):
+    largest_batch: ClassVar[int] = 1024
+
     hidden_size: Count = 64
     """The width of embeddings and states."""
     n_layers: Count = 1
@@ -55,8 +65,7 @@ class AttentionSettings(NetworkSettings):
 
     def check(self) -> None:
         super().check()
-        if self.hidden_size % self.n_heads:
-            raise InputError("hidden_size must be a multiple of n_heads")
+        check_heads(self.hidden_size, self.n_heads)
 
 
 class Network(TrainedOneStep, CachedEmbeddings):
@@ -65,7 +74,6 @@ class Network(TrainedOneStep, CachedEmbeddings):
     settings: NetworkSettings
     is_thread_safe = True
     embedding_std: ClassVar[float] = 0.02
-    largest_batch: ClassVar[int] = 1024  # unless `train_batch_size` is set
     most_epochs: ClassVar[int] = 14  # unless `epochs` is set
 
     def __init__(self, settings: NetworkSettings, catalogue: Catalogue, choices: Choices) -> None:
@@ -90,11 +98,6 @@ class Network(TrainedOneStep, CachedEmbeddings):
         self.softmax.prepare(train)
 
     def batches(self, train: Histories) -> Batches:
-        batches = self.layout(train)
-        batches.largest_default = self.largest_batch
-        return batches
-
-    def layout(self, train: Histories) -> Batches:
         return PrefixBatches(train, self.settings, steps=1)
 
     def default_epochs(self, n_targets: int) -> int:
@@ -132,7 +135,7 @@ class CausalNetwork(Network):
         """The query after each event. -> [bins, slots, width]"""
         raise NotImplementedError
 
-    def layout(self, train: Histories) -> Batches:
+    def batches(self, train: Histories) -> Batches:
         return WindowBatches(train, self.settings, steps=1)
 
     def queries(self, interaction: Interaction) -> Tensor:

@@ -30,8 +30,8 @@ class ItemEmbedding(nn.Module):
         return F.normalize(ids + self._content(items, vectors, semantic_ids), dim=1)
 
     def grow(self, n_items: int) -> None:
-        rows = self.ids.weight.data
-        self.ids = ItemTable(F.pad(rows, (0, 0, 0, n_items - len(rows))))
+        if room := n_items - len(self.ids.weight):
+            self.ids = ItemTable(F.pad(self.ids.weight.data, (0, 0, 0, room)))
 
     def point(self, items: Tensor, towards: Tensor, vectors: Tensor, semantic_ids: Tensor) -> None:
         """Set these items' id embeddings so that the whole points mostly this way. [n], [n, d]"""

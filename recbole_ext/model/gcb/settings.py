@@ -1,6 +1,6 @@
 """GCB's settings. The defaults were chosen on validation data."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from recbole_ext.errors import InputError
 from recbole_ext.items.settings import SemanticIdSettings
@@ -15,6 +15,7 @@ from recbole_ext.settings.types import (
     Share,
     Weight,
     Whole,
+    check_heads,
 )
 
 
@@ -52,6 +53,8 @@ class GCBSettings(SemanticIdSettings, TrainingSettings):
 class StepSettings(GCBSettings):
     """For `generator: steps`."""
 
+    largest_batch: ClassVar[int] = 1024
+
     decoder_size: Count = 128
     """The width of the code decoder."""
     input_dropout_prob: Dropout = 0.35
@@ -84,8 +87,7 @@ class StepSettings(GCBSettings):
 
     def check(self) -> None:
         super().check()
-        if self.hidden_size % self.n_heads:
-            raise InputError("hidden_size must be a multiple of n_heads")
+        check_heads(self.hidden_size, self.n_heads)
         if self.evidence_weight is not None and not self.ranker:
             raise InputError("evidence_weight sets the ranker's weights, so it needs ranker=true")
 

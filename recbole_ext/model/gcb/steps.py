@@ -59,9 +59,7 @@ class StepGCB(GCB, CachedEmbeddings):
             self.time_gaps.prepare(train)
 
     def batches(self, train: Histories) -> Batches:
-        batches = WindowBatches(train, self.settings, self.steps)
-        batches.largest_default = 1024
-        return batches
+        return WindowBatches(train, self.settings, self.steps)
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         """Every prefix and every step in one pass."""

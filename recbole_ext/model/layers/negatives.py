@@ -33,4 +33,9 @@ def draw_candidates(needed: Tensor, shares: Tensor, negatives: int) -> Candidate
     drawn = torch.randint(1, n_items, (negatives,), device=device)
     items = torch.cat([needed.new_zeros(1), needed, drawn]).unique()
     expected = shares[items] * len(needed) + negatives / n_items
-    return Candidates(items, (-torch.expm1(-expected)).log())
+    return Candidates(items, log_chance(expected))
+
+
+def log_chance(expected: Tensor) -> Tensor:
+    """Of being drawn at least once, from the expected number of times."""
+    return (-torch.expm1(-expected)).log().float()

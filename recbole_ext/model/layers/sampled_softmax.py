@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recbole_ext.data.histories import Histories
-from recbole_ext.model.layers.negatives import Candidates
+from recbole_ext.model.layers.negatives import Candidates, log_chance
 from recbole_ext.model.layers.softmax import Bonus, softmax_loss
 
 Embed = Callable[[Tensor], Tensor]  # items -> their vectors
@@ -42,8 +42,7 @@ class SampledSoftmax(nn.Module):
         points = torch.rand(self.negatives, dtype=torch.float64, device=device)
         drawn = torch.searchsorted(self.bounds, points).clamp(1, self.n_items - 1).unique()
         expected = self.negatives * (self.bounds[drawn] - self.bounds[drawn - 1])
-        log_chance = (-torch.expm1(-expected)).log().float()
-        return Candidates(F.pad(drawn, (1, 0)), F.pad(log_chance, (1, 0)))
+        return Candidates(F.pad(drawn, (1, 0)), F.pad(log_chance(expected), (1, 0)))
 
     def forward(self, queries: Tensor, targets: Tensor, embed: Embed) -> Tensor:
         """The mean loss of logits `queries @ embed(items).T`. [rows, d], [rows]"""

@@ -115,9 +115,7 @@ class TDBSR(TrainedRecommender, CachedEmbeddings):
 
     def batches(self, train: Histories) -> Batches:
         ratio = self.settings.auxiliary_ratio
-        batches = PrefixBatches(train, self.settings, self.steps, auxiliary_ratio=ratio)
-        batches.largest_default = 512
-        return batches
+        return PrefixBatches(train, self.settings, self.steps, auxiliary_ratio=ratio)
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         rows, steps = interaction[FUTURE].nonzero(as_tuple=True)

@@ -1,6 +1,6 @@
 """TDBSR's settings. The defaults were chosen on validation data."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
@@ -16,10 +16,13 @@ from recbole_ext.settings.types import (
     Weight,
     Whole,
     Window,
+    check_heads,
 )
 
 
 class TDBSRSettings(TrainingSettings):
+    largest_batch: ClassVar[int] = 512
+
     # The paper's parts. The first four switches are its ablations
     use_teem: bool = True
     """TEEM, the tail item enhancement."""
@@ -97,8 +100,7 @@ class TDBSRSettings(TrainingSettings):
 
     def check(self) -> None:
         super().check()
-        if 2 * self.embedding_size % self.n_heads:
-            raise InputError("twice embedding_size must be a multiple of n_heads")
+        check_heads(2 * self.embedding_size, self.n_heads, "twice embedding_size")
         if self.use_idem and not self.use_mask:
             raise InputError("use_idem needs use_mask, without which no event is diversity")
         if self.loss_type not in ("CE", "BCE"):
