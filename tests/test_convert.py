@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from recbole_ext import Recommender, run
 from recbole_ext.cli import main
 from recbole_ext.data import coding, delimited
 from recbole_ext.data.sources.convert import convert as convert_in_python
 from recbole_ext.errors import InputError
 from recbole_ext.settings.yaml_files import read_settings
-from tests.builders import as_ids, load, load_events
+from tests.builders import as_ids, load, load_events, shop_log
 
 CSV = "visitor,sku,event,when\n007,a,view,1700000002\nNA,b,buy,1700000001\n"
 FLAGS = ["--user=visitor", "--item=sku", "--behavior=event", "--time=when"]
@@ -312,3 +313,23 @@ def test_yoochooses_clicks_and_buys_merge_by_the_millisecond():
     catalogue, sequences = load_events()
     assert as_ids(catalogue, sequences) == {"1": ["21", "22", "23"]}
     assert sequences.is_target.tolist() == [False, True, False]
+
+
+def test_a_column_of_behaviors_that_is_not_used_is_pointed_out(capsys):
+    flags = ["--user=visitor", "--item=sku", "--time=when", "--overwrite"]
+    assert convert(CSV, *flags) == 0
+    assert "behaviors (buy, view). Without --behavior=event" in capsys.readouterr().out
+    assert convert(CSV, *FLAGS, "--overwrite") == convert(CSV.replace("buy", "red"), *flags) == 0
+    assert "seems to hold" not in capsys.readouterr().out
+
+
+def test_the_model_of_a_small_log_has_learnt_its_latest_events(capsys):
+    log = shop_log(20).replace("buy", "purchase").rename(columns={"at": "when"})
+    assert convert(log.to_csv()) == 0
+    command = capsys.readouterr().out.split("To train: recbole-ext")[1]
+    assert command.split() == ["--model=TDBSR", "--dataset=d"]
+    result = run("Popularity", "d")
+    sales = Recommender.load(result.output_dir).recommend([[]], topk=100)["score"].sum()
+    assert (result.split, sales) == ("leave_k_out", (log["event"] == "purchase").sum())
+    convert_in_python(log, "ub", user="visitor", item="sku", time="when")
+    assert "refit" not in read_settings(Path("dataset/ub/ub.yaml"))

@@ -39,7 +39,8 @@ class Tally:
     notes: list[str] = field(default_factory=list)
 
     def remarks(self) -> list[str]:
-        return [f"Left out {n:,} {reason}" for reason, n in self.left_out.items() if n] + self.notes
+        lines = [f"Left out {n:,} {reason}" for reason, n in self.left_out.items() if n]
+        return [line.replace("out 1 rows", "out 1 row") for line in lines] + self.notes
 
 
 @dataclass(frozen=True)

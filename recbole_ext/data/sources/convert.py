@@ -17,7 +17,7 @@ from recbole_ext.data.formats import Table
 from recbole_ext.data.log_layout import LogLayout, Values, open_events
 from recbole_ext.data.log_reader import Log, read_log
 from recbole_ext.data.sources.converted_folder import ConvertedFolder
-from recbole_ext.data.sources.defaults import choose_split, choose_target
+from recbole_ext.data.sources.defaults import choose_split, choose_target, unused_behaviors
 from recbole_ext.data.sources.item_table import convert_items
 from recbole_ext.data.times import as_numbers
 from recbole_ext.data.values import as_text
@@ -76,6 +76,8 @@ def make_dataset(
     from_paper = name in ("ub", "rec15") or files[0].from_paper
     split, split_note = choose_split(found.events, target, from_paper)
     settings: dict[str, Any] = {"split": split} | ({"target_behavior": target} if target else {})
+    if split != "date" and not from_paper:
+        settings["refit"] = True  # Or the saved model would lack each user's latest events.
     if found.events.times is None:
         settings["TIME_FIELD"] = None
     settings["source_layout"] = layout.model_copy(update={"time_format": found.time_format}).flat()
@@ -91,7 +93,7 @@ def make_dataset(
         *found.tally.remarks(),
         f"Wrote {len(found.events):,} events to {folder.folder}",
         *item_notes,
-        target_note,
+        target_note or unused_behaviors(files[0]),
         split_note,
         f"To train: {_command(folder.folder, found.events, target)}",
     ]
@@ -137,6 +139,6 @@ def _command(folder: Path, events: Events, target: str | None) -> str:
     words = ["recbole-ext", f"--model={model}", f"--dataset={folder.name}"]
     if folder.parent != Path("dataset"):
         words.append(f"--data_path={folder.parent}")
-    if events.behaviors and target != "buy":
-        words.append(f"--target_behavior={target or 'BEHAVIOR'}")
+    if events.behaviors and not target:
+        words.append("--target_behavior=BEHAVIOR")
     return shlex.join(words)

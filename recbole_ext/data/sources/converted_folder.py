@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from recbole_ext.data.digests import digest_of
 from recbole_ext.errors import InputError
 from recbole_ext.system.files import replacing
 
@@ -53,7 +54,7 @@ class ConvertedFolder:
                 scratch = stack.enter_context(replacing(self.path(suffix)))
                 with scratch.open("wb") as file:
                     write(file)
-                digests[suffix] = _digest(scratch)
+                digests[suffix] = digest_of([scratch])
             comments = "".join(_RECORD.format(*pair) for pair in digests.items())
             record.write_text(settings + comments, encoding="utf-8")
             if stale_items:
@@ -67,16 +68,8 @@ class ConvertedFolder:
             return False
         if suffix == "yaml":
             return bool(recorded == _text_digest(_RECORDS.sub("", text)))
-        return bool(recorded == _digest(self.path(suffix)))
+        return bool(recorded == digest_of([self.path(suffix)]))
 
 
 def _text_digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()[:16]

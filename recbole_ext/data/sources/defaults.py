@@ -1,14 +1,20 @@
 """The settings that `convert` chooses for a log, each with a line that says why."""
 
 import re
+import shlex
+from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
+import pyarrow.compute as pc
 
 from recbole_ext.data.events import Events
+from recbole_ext.data.log_layout import LogFile
 from recbole_ext.data.values import composed
 from recbole_ext.errors import InputError
 
 _PERIOD_USERS = 100
+_LISTED_BEHAVIORS = 20
 # The surest words come first: beside `purchase`, a `checkout` is only a step on the way.
 _PURCHASE_WORDS = (
     "buy|buys|bought|purchased?|purchases|purchasecompleted?|transactions?|kauf|achat|compra|购买",
@@ -26,17 +32,38 @@ def choose_target(events: Events, given: str | None) -> tuple[str | None, str]:
             )
         return None, ""
     counts, names = events.behaviors.counts(), events.behaviors.values
-    listed = ", ".join(f"{names[n]} {counts[n]:,}" for n in np.argsort(-counts, kind="stable")[:20])
+    commonest = np.argsort(-counts, kind="stable")[:_LISTED_BEHAVIORS]
+    listed = ", ".join(f"{names[n]} {counts[n]:,}" for n in commonest)
     if given is not None and composed(str(given)) not in names:
         raise InputError(f"--target_behavior is {given}, but the behaviors are {listed}")
-    found = list(names) if given is None else [composed(str(given))]
-    for words in _PURCHASE_WORDS:
-        if matches := [n for n in found if re.fullmatch(words, re.sub(r"[\W_]", "", n), re.I)]:
-            found = matches
-            break
+    found = (_purchases(names) or list(names)) if given is None else [composed(str(given))]
     if len(found) == 1:
         return found[0], f"Behaviors: {listed}. Models will predict {found[0]}"
     return None, f"Behaviors: {listed}. Which should models predict? Name it with --target_behavior"
+
+
+def _purchases(names: Collection[str]) -> list[str]:
+    """Those of these behaviors that have the surest word for a purchase."""
+    for words in _PURCHASE_WORDS:
+        if matches := [n for n in names if re.fullmatch(words, re.sub(r"[\W_]", "", n), re.I)]:
+            return matches
+    return []
+
+
+def unused_behaviors(file: LogFile) -> str:
+    """A line if a column that is not read seems to tell purchases from other events."""
+    others = [name for name in file.source.types if name not in file.columns.values()]
+    columns = []
+    with suppress(InputError):  # A column that is left out need not be readable.
+        columns = next(file.source.batches(others), []) if others else []
+    for name, cells in zip(others, columns, strict=False):
+        values = sorted(filter(None, pc.unique(cells)[: _LISTED_BEHAVIORS + 2].to_pylist()))
+        if 1 < len(values) <= _LISTED_BEHAVIORS and _purchases(values):
+            return (
+                f"The column {name} seems to hold behaviors ({', '.join(values)}). Without "
+                f"{shlex.quote(f'--behavior={name}')}, models predict every event alike"
+            )
+    return ""
 
 
 def choose_split(events: Events, target: str | None, from_paper: bool) -> tuple[str, str]:
@@ -55,7 +82,7 @@ def choose_split(events: Events, target: str | None, from_paper: bool) -> tuple[
         )
     else:
         return "date", "Split: date. Runs validate and test on the last two tenths of the events"
-    return "leave_k_out", f"Split: leave_k_out, because {reason}"
+    return "leave_k_out", f"Split: leave_k_out (each user's last events), because {reason}"
 
 
 def _period_users(events: Events, times: np.ndarray, target: str | None) -> int:
