@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from recbole_ext import run
+from recbole_ext.cli import main
 from recbole_ext.model.baselines.rules import TrendingSettings
 from recbole_ext.model.gcb.settings import StepSettings, T5Settings
 from recbole_ext.model.tdbsr.settings import TDBSRSettings
@@ -40,7 +41,13 @@ def test_getting_started_runs_as_written(monkeypatch):
     assert names["lists"]["source"].tolist() == ["model"] * 10
     assert len(names["similar"]) == 5
 
-    start, call, nightly = re.findall(r"```sh\n(.*?)\n```", page, re.DOTALL)
+    train, recommend, start, call, nightly = re.findall(r"```sh\n(.*?)\n```", page, re.DOTALL)
+    inter = Path("dataset/shop/shop.inter").read_text()
+    converting, training = (shlex.split(line)[1:] for line in train.splitlines())
+    quick = [f"--{key}={value}" for key, value in QUICK["GCB"].items()]
+    assert main([*converting, "--overwrite"]) == main([*training, "--overwrite=true", *quick]) == 0
+    assert Path("dataset/shop/shop.inter").read_text() == inter
+    assert main(shlex.split(recommend)[1:]) == 0
     link, serve = start.splitlines()
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     subprocess.run(link, shell=True, check=True)

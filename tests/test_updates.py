@@ -268,3 +268,14 @@ def test_an_update_renews_the_ranker_only_when_habits_have_changed():
     assert best[0] != best[1] == history["item_id"].iloc[0]
     blends = [each.saved.stages.ranker.choices["blend"] for each in (before, *folders)]
     assert blends[0] == blends[1] != blends[2]
+
+
+def test_a_day_without_orders_stops_no_job_but_a_broken_export_does(gcb, capsys):
+    command = ["evaluate", f"--model_dir={gcb}", "--events=day.csv"]
+    for day in (SECOND[SECOND["event"] == "click"], SECOND[:0], FIRST[-40:]):
+        day.to_csv("day.csv", index=False)
+        assert main(command) == 0
+        assert capsys.readouterr().out.startswith("Nothing to score: no buy event")
+    SECOND.drop(columns="sku").to_csv("day.csv", index=False)
+    assert main(command) == main([*command, "--use_gpu=maybe"]) == 2
+    assert "--use_gpu: it is true or false, not 'maybe'" in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from argparse import RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,7 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = _COMMANDS[name]
         tune_process()
         program = os.path.basename(sys.argv[0]) + ("" if name == "train" else f" {name}")
-        command(Parser(program, description=command.__doc__, allow_abbrev=False), arguments)
+        parser = Parser(program, description=command.__doc__, allow_abbrev=False)
+        parser.formatter_class = RawDescriptionHelpFormatter
+        command(parser, arguments)
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError) as error:
@@ -41,7 +44,8 @@ def _add_model_and_dataset(parser: Parser) -> None:
 
 def _train(parser: Parser, arguments: list[str]) -> None:
     """Train and evaluate a sequential recommender."""
-    parser.epilog = f"Other commands, each with its own --help: {', '.join(list(_COMMANDS)[1:])}."
+    others = [f"  {name:<11}{command.__doc__}" for name, command in list(_COMMANDS.items())[1:]]
+    parser.epilog = "\n".join(["other commands, each with its own --help:", *others])
     _add_model_and_dataset(parser)
     options, files, settings = with_settings(parser, arguments)
     from recbole_ext.runs.pipeline import run
@@ -53,7 +57,7 @@ def _train(parser: Parser, arguments: list[str]) -> None:
 
 
 def _benchmark(parser: Parser, arguments: list[str]) -> None:
-    """Compare models on the same splits. Run it again to go on where it stopped."""
+    """Compare models on the same splits. Run it again to resume."""
     parser.add_argument("--suite", help="a YAML file of these options, or a shipped suite's name")
     parser.add_argument("--models", help="as GCB,GCB:paper,SASRec; a preset follows a colon")
     for name, example in (("dataset", "jd,ml-100k"), ("target_len", "1,2,3"), ("seeds", "1,2,3")):
@@ -80,7 +84,7 @@ def _benchmark(parser: Parser, arguments: list[str]) -> None:
 
 
 def _tune(parser: Parser, arguments: list[str]) -> None:
-    """Search for settings on validation data, and write the best as YAML. A study resumes."""
+    """Search for the best settings on validation. Run it again to resume."""
     _add_model_and_dataset(parser)
     parser.add_argument("--trials", type=int, default=20, help="earlier ones count (default: 20)")
     parser.add_argument("--space", help="a YAML search space, in place of the model's own")
@@ -91,33 +95,32 @@ def _tune(parser: Parser, arguments: list[str]) -> None:
 
 
 def _convert(parser: Parser, arguments: list[str]) -> None:
-    """Make atomic files from events in CSV, TSV, JSON lines, Parquet or Excel files."""
+    """Make a dataset from a log in CSV, TSV, JSON lines, Parquet or Excel."""
     parser.epilog = "UserBehavior.csv, yoochoose's files and MovieLens's ratings.dat need no flags."
-    parser.add_argument("events", nargs="+", type=Path, help="one or more files of events")
-    parser.add_argument("--name", required=True, help="the dataset's name")
+    add = parser.add_argument
+    add("events", nargs="+", type=Path, help="one or more files of events")
+    add("--name", required=True, help="the dataset's name, which --dataset then takes")
     roles = {
-        "user": "user_id",
-        "item": "item_id",
-        "time": "timestamp; null takes file order",
-        "behavior": "behavior, if any",
-        "rating": "none",
+        "user": "user ids (default: user_id)",
+        "item": "item ids (default: item_id)",
+        "time": "times; null takes file order (default: timestamp)",
+        "behavior": "event types, such as view and buy (default: behavior, if there is one)",
+        "rating": "ratings (default: none)",
     }
-    for role, default in roles.items():
-        parser.add_argument(f"--{role}", metavar="COLUMN", help=f"(default: {default})")
+    for role, text in roles.items():
+        add(f"--{role}", metavar="COLUMN", help=text)
     add_switch(parser, "no_header", "the first row is data; name columns by position, from 1")
-    parser.add_argument("--target_behavior", help="to predict (default: the word for a purchase)")
-    parser.add_argument("--missing", help="values that mean none, as NA,guest")
-    parser.add_argument("--real_ids", help="ids that only look missing, as NA")
-    parser.add_argument("--time_format", help="a strptime layout, for dates that are ambiguous")
-    parser.add_argument("--items", type=Path, help="a table of the items' text")
-    parser.add_argument("--item_key", metavar="COLUMN", help="its ids (default: as --item)")
-    parser.add_argument(
-        "--item_columns", default="", help="its text, as title,brand (default: all)"
-    )
-    parser.add_argument("--separator", help="if not a comma, tab, semicolon, bar or ::")
-    parser.add_argument("--encoding", default="utf-8")
-    parser.add_argument("--data_path", type=Path, default=Path("dataset"), help="where to write")
-    add_switch(parser, "overwrite", "replace the dataset")
+    add("--target_behavior", metavar="NAME", help="the one to predict (default: a purchase)")
+    add("--missing", metavar="VALUES", help="leave out rows that have these, as NA,guest")
+    add("--real_ids", metavar="IDS", help="keep these ids, though they look like missing values")
+    add("--time_format", metavar="FORMAT", help="of unclear dates, as %%d/%%m/%%Y; or excel")
+    add("--items", type=Path, metavar="FILE", help="a table of items, with their text")
+    add("--item_key", metavar="COLUMN", help="that table's item ids (default: as --item)")
+    add("--item_columns", metavar="COLUMNS", help="its text to keep, as title,brand (default: all)")
+    add("--separator", metavar="TEXT", help="between columns, if not , ; | :: or a tab")
+    add("--encoding", help="of the files, as cp1252 (default: utf-8)")
+    add("--data_path", type=Path, metavar="DIR", help="where datasets are kept (default: dataset)")
+    add_switch(parser, "overwrite", "replace a dataset of this name")
     given = {k: v for k, v in vars(parser.parse_args(arguments)).items() if v is not None}
     from recbole_ext.data.sources.convert import make_dataset
 
@@ -139,12 +142,12 @@ def _inspect(parser: Parser, arguments: list[str]) -> None:
 
 _COMMANDS = {
     "train": _train,
-    "benchmark": _benchmark,
-    "tune": _tune,
+    "convert": _convert,
     "recommend": saved_models.recommend_command,
+    "serve": saved_models.serve_command,
     "evaluate": saved_models.evaluate_command,
     "update": saved_models.update_command,
-    "serve": saved_models.serve_command,
-    "convert": _convert,
     "inspect": _inspect,
+    "benchmark": _benchmark,
+    "tune": _tune,
 }

@@ -7,7 +7,8 @@ from typing import NoReturn
 
 from recbole_ext.errors import InputError
 
-_SETTINGS_HELP = "Any setting can follow as --key=value; docs/runs.md says where they are listed."
+_SETTINGS_HELP = """Any setting can follow as --key=value, such as --output_dir=saved/first or
+--train_minutes=5. docs/runs.md says where they are listed."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -20,7 +21,7 @@ def with_settings(
 ) -> tuple[argparse.Namespace, list[str], dict[str, str]]:
     """The declared options, the YAML files, and every other `--key=value` as text."""
     parser.add_argument("--config_files", default="", help='YAML files, as "a.yaml b.yaml"')
-    parser.epilog = f"{_SETTINGS_HELP} {parser.epilog or ''}"
+    parser.epilog = f"{_SETTINGS_HELP}\n\n{parser.epilog or ''}"
     options, rest = parser.parse_known_args(arguments)
     settings: dict[str, str] = {}
     while rest:
@@ -34,8 +35,18 @@ def with_settings(
     return options, [files] if os.path.isfile(files) else shlex.split(files), settings
 
 
+def truth(text: str) -> bool:
+    """Any spelling that a setting takes."""
+    from recbole_ext.settings.types import convert
+
+    try:
+        return bool(convert("the value", text, bool))
+    except InputError:
+        raise argparse.ArgumentTypeError(f"it is true or false, not {text!r}") from None
+
+
 def add_switch(parser: Parser, name: str, text: str) -> None:
     """Both `--name` and, as for settings, `--name=true`."""
     parser.add_argument(
-        f"--{name}", nargs="?", const="true", default="false", metavar="true", help=text
+        f"--{name}", nargs="?", type=truth, const=True, default=False, metavar="true", help=text
     )

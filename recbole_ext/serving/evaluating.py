@@ -23,6 +23,10 @@ from recbole_ext.serving.later_events import Logs, catalogue_with, filters_of, j
 _BEFORE_VALIDATION = 8 / 9  # of the events before the test, as with the split's default shares
 
 
+class NothingToScore(InputError):
+    """The events are sound, but hold no new target, as after a day without orders."""
+
+
 @dataclass
 class Scores:
     """`test`, `groups` and `references` are as in a run's `Result`."""
@@ -38,7 +42,8 @@ class Scores:
     references: dict[str, dict[str, Metrics]]
 
     def __str__(self) -> str:
-        return "\n\n".join([self._title(), score_table(self, self.model), self._footer()])
+        parts = [self._title(), score_table(self, self.model), self._footer()]
+        return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
         return score_page(self, self.model, self._title(), self._footer())
@@ -47,7 +52,7 @@ class Scores:
         return f"{self.model} on {self.later_events:,} later events: {self.users:,} users"
 
     def _footer(self) -> str:
-        return f"Not scored: {_unscored(self.seen_events, self.late_events)}"
+        return _unscored(self.seen_events, self.late_events)
 
 
 def score_later(saved: SavedModel, earlier: KeptEvents, logs: Logs) -> Scores:
@@ -66,11 +71,9 @@ def score_later(saved: SavedModel, earlier: KeptEvents, logs: Logs) -> Scores:
     order = filters_of(events, settings).apply_without_hindsight(order)
     asked, is_later = events[order], (is_given & ~is_seen & ~is_late)[order]
     if not (is_later & asked.has_behavior(catalogue.target_name)).any():
-        kind = catalogue.target_name if catalogue.target_behavior else "such"
-        raise InputError(
-            f"only events later than the model's own are scored, and there is no {kind} event "
-            f"among these: {_unscored(seen, late)}"
-        )
+        kind = f"{catalogue.target_name} event" if catalogue.target_behavior else "event"
+        reason = f"Nothing to score: no {kind} is later than the model's own events"
+        raise NothingToScore(". ".join(filter(None, [reason, _unscored(seen, late)])))
 
     ids = catalogue_with(own, asked)
     in_period = is_later[stable_order(asked.users.numbered(ids.users))]
@@ -105,4 +108,6 @@ def _split_for_rules(known: TrainingData, test: Queries) -> Split:
 
 
 def _unscored(seen: int, late: int) -> str:
-    return f"{seen:,} events that the model has seen, and {late:,} others from before its last one"
+    counts = {"that the model has seen": seen, "dated before its last one": late}
+    parts = [f"{count:,} events {which}" for which, count in counts.items() if count]
+    return f"Used only as history: {', and '.join(parts)}" if parts else ""

@@ -14,70 +14,54 @@ from recbole_ext.data.later_files import open_log
 from recbole_ext.errors import InputError
 from recbole_ext.runs import kept_events, record, saved_model, unrecorded
 from recbole_ext.runs.output_folder import read_record
-from recbole_ext.runs.saved_model import SavedModel
 from recbole_ext.serving.recommender import Recommender
 from recbole_ext.settings.types import Encoding, convert
-from recbole_ext.system.files import replacing
+from recbole_ext.system.files import refuse_input_as_output, replacing
 
 log = logging.getLogger(__name__)
 
 
 def recommend_files(
-    model_dir: str,
+    model_dir: Path,
     histories: Path,
     topk: int,
     output: Path | None,
-    exclude_seen: str | None,
+    exclude_seen: bool | None,
     allowed: Path | None,
     blocked: Path | None,
     at: str | None,
     field_separator: str | None,
     encoding: str | None,
-    use_gpu: str,
-    trajectories: str,
-    no_repeat: str,
-    model: str | None = None,
+    use_gpu: bool,
+    trajectories: bool,
+    no_repeat: bool,
+    model: str | None,
 ) -> None:
     encoding = convert("encoding", encoding, Encoding | None)
-    exclude = convert("exclude_seen", exclude_seen, bool | None)
-    chains = convert("trajectories", trajectories, bool)
-    distinct = convert("no_repeat", no_repeat, bool)
-    if distinct and not chains:
+    if no_repeat and not trajectories:
         raise InputError("--no_repeat goes with --trajectories")
-    folder = Path(model_dir).expanduser()
     if output:
-        _refuse_replacing(output, [histories, allowed, blocked, *_run_files(folder)])
+        run_files = _run_files(model_dir.expanduser())
+        refuse_input_as_output(output, [histories, allowed, blocked, *run_files])
     allowed_ids, blocked_ids = [
         _read_ids(path, encoding or "utf-8") if path else None for path in (allowed, blocked)
     ]
-    saved = SavedModel.load(folder, model, use_gpu=convert("use_gpu", use_gpu, bool))
-    file = open_log(histories, saved.settings, field_separator, encoding)
-    recommender = Recommender(saved)
-    if exclude is None:
-        kept = "left out" if recommender.excludes_seen else "allowed"
-        log.info(f"seen items are {kept}, as validation favored; --exclude_seen changes that")
-    request = recommender.read(file, at)
-    if chains:
-        parts = recommender.chains(request, topk, exclude, allowed_ids, blocked_ids, distinct)
+    recommender = Recommender.load(model_dir, model, use_gpu)
+    file = open_log(histories, recommender.saved.settings, field_separator, encoding)
+    if exclude_seen is None:
+        verb = "leaving out" if recommender.excludes_seen else "also listing"
+        log.info(f"{verb} items already bought, which did better on validation (--exclude_seen)")
+    arguments = recommender.read(file, at), topk, exclude_seen, allowed_ids, blocked_ids
+    if trajectories:
+        parts = recommender.chains(*arguments, no_repeat)
     else:
-        parts = recommender.lists(request, topk, exclude, allowed_ids, blocked_ids)
+        parts = recommender.lists(*arguments)
     if output is None:
         _write(parts, sys.stdout.buffer)
         return
     with replacing(output) as scratch, scratch.open("wb") as sink:
         _write(parts, sink)
     log.info(f"wrote {output}")
-
-
-def _refuse_replacing(output: Path, inputs: list[Path | None]) -> None:
-    """By any name: a link to an input is that input, and so is a file of a Parquet folder."""
-    if not output.is_file():
-        return
-    for path in filter(None, inputs):
-        if path.exists() and (output.samefile(path) or path.resolve() in output.resolve().parents):
-            raise InputError(
-                f"--output would replace {output}, which is an input or part of the run"
-            )
 
 
 def _run_files(folder: Path) -> list[Path]:

@@ -30,10 +30,14 @@ def replacing(path: Path) -> AbstractContextManager[Path]:
 
 
 def refuse_input_as_output(output: Path, inputs: Iterable[Path | None]) -> None:
-    """Links and other spellings of a path count as the file itself."""
-    for path in inputs:
-        if path and path.is_file() and output.is_file() and output.samefile(path):
-            raise InputError(f"--output would replace {output}, which is an input")
+    """By any name: a link to an input is that input, and so is a file of a Parquet folder."""
+    if not output.is_file():
+        return
+    for path in filter(None, inputs):
+        if path.exists() and (output.samefile(path) or path.resolve() in output.resolve().parents):
+            raise InputError(
+                f"--output would replace {output}, which is an input or part of the run"
+            )
 
 
 def cache_folder() -> Path:

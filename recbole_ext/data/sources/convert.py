@@ -48,7 +48,7 @@ def make_dataset(
     item_columns: str | Sequence[str] = (),
     target_behavior: str | None = None,
     data_path: str | Path = "dataset",
-    overwrite: bool | str = False,
+    overwrite: bool = False,
     **flags: Any,
 ) -> str:
     """Write the dataset's folder, and return a report. After an error, the folder is as it was."""

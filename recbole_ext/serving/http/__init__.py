@@ -1,1 +1,1 @@
-"""The HTTP service, which needs the extra `recbole-ext[serve]`."""
+"""The HTTP service, which needs FastAPI and uvicorn (the extra `serve`)."""
