@@ -9,8 +9,7 @@ import pytest
 
 from recbole_ext import InputError, Recommender, run
 from recbole_ext.cli import main
-from recbole_ext.data.later_files import read_logs
-from recbole_ext.data.requests import read_item_table
+from recbole_ext.data.later_files import open_items, read_logs
 from recbole_ext.data.sources.convert import convert
 
 ROWS = np.arange(120)
@@ -81,7 +80,7 @@ def test_later_logs_and_items_are_read_as_convert_did(recommender):
     OWN.to_csv("later.csv.gz", sep=";")
     events = read_logs(["later.csv.gz", OWN], settings)
     assert events.items.values[events.items.codes].tolist() == ["101", "102"]
-    items = read_item_table(pd.DataFrame({"code": [5.0], "name: en": ["lid"]}), settings)
+    items = open_items(pd.DataFrame({"code": [5.0], "name: en": ["lid"]}), settings)
     assert items.read(["item_id", "name en"]).table.to_pylist() == [
         {"item_id": "5", "name en": "lid"}
     ]
@@ -98,6 +97,7 @@ def test_the_command_takes_any_table_a_time_and_an_empty_blocked_file(command, c
     assert main([*command, "--blocked=none.txt", "--at=2026-01-01", "--exclude_seen=false"]) == 0
     assert capsys.readouterr().out.splitlines()[1].startswith("7\t1\t1\t102\t")
     assert main([*command, "--at=soon"]) == 2
+    assert capsys.readouterr().err.endswith('at "soon" is not a Unix time or an ISO date\n')
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "result.json", "config.yaml", "run.log"])

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from recbole_ext import Recommender, limits, update
+from recbole_ext.cli import main
 from tests.builders import shop_items, shop_log, shop_run
 
 LOG = shop_log()
@@ -91,7 +92,7 @@ def test_similar_items_health_and_the_openapi_page(client, link):
     expected = Recommender.load(link).similar_items(["i21"], 4, blocked=["i22"])
     assert_same(client.get("/similar/i21?topk=4&blocked=i22"), expected)
     assert client.get("/similar/no/such item").json()["detail"][0]["loc"] == ["item_id"]
-    assert client.get("/similar/nothing").status_code == 404
+    assert client.get("/similar/nothing").status_code == client.get("/similar/").status_code == 404
     assert client.get("/similar/i21?topk=0").status_code == 422
     assert client.get("/health").json()["model"] == "TDBSR"
     assert "/recommend" in client.get("/openapi.json").json()["paths"]
@@ -126,13 +127,25 @@ def test_a_bad_request_is_told_which_field(client, body, field):
         (b"{", 422),
         (b'{"history": [], "topk": NaN}', 422),
         (b'{"history": [{"item_id": "\\ud83d", "behavior": "buy"}]}', 422),
+        ('{"history": [{"item_id": "café"}]}'.encode("cp1252"), 422),
         (b" " * (limits.REQUEST_BYTES + 1), 413),
     ],
-    ids=["cut short", "NaN", "half an emoji", "too large"],
+    ids=["cut short", "NaN", "half an emoji", "not UTF-8", "too large"],
 )
 def test_a_bad_body_is_refused(client, content, status):
     headers = {"content-type": "application/json"}
     assert client.post("/recommend", content=content, headers=headers).status_code == status
+
+
+def test_a_body_sent_as_a_form_is_told_of_the_header(client):
+    headers = {"content-type": "application/x-www-form-urlencoded"}  # curl's default
+    response = client.post("/recommend", content=b'{"history": []}', headers=headers)
+    assert "Content-Type: application/json" in response.json()["detail"][0]["msg"]
+
+
+def test_a_port_in_use_is_named(client, link, capsys):
+    assert main(["serve", f"--model_dir={link}", f"--port={client.base_url.port}"]) == 2
+    assert f"cannot listen on 127.0.0.1:{client.base_url.port}" in capsys.readouterr().err
 
 
 def test_a_new_model_is_taken_up_without_a_failed_request(client, link):

@@ -14,7 +14,7 @@ from recbole_ext.data.atomic import Source
 from recbole_ext.data.coding import Coded
 from recbole_ext.data.events import Events
 from recbole_ext.data.formats import Table
-from recbole_ext.data.later_files import open_items, read_histories
+from recbole_ext.data.later_files import read_histories
 from recbole_ext.data.times import Times, read_times
 from recbole_ext.data.values import BadValue, as_numpy, parse_ids, texts
 from recbole_ext.errors import InputError
@@ -47,10 +47,20 @@ def read_moments(at: Any, users: np.ndarray) -> Times:
     if each and len(at) != len(users):
         raise InputError(f"at has {len(at):,} times for {len(users):,} histories")
     try:
-        values, dated = read_times(texts(at if each else [at]))
-    except BadValue as error:
+        values, dated = read_given_times(list(at) if each else [at])
+    except InputError as error:
         raise InputError(f"at {error}") from None
     return Times(values if each else values.repeat(len(users)), dated)
+
+
+def read_given_times(values: Sequence[Any]) -> Times:
+    """Times that come as arguments, to which no flag of `convert` applies."""
+    column = texts(values)
+    try:
+        return read_times(column)
+    except BadValue as error:
+        text = column[error.row].as_py()[:80]
+        raise InputError(f'"{text}" is not a Unix time or an ISO date') from None
 
 
 def read_ids(ids: Iterable[Any], name: str) -> np.ndarray:
@@ -59,11 +69,6 @@ def read_ids(ids: Iterable[Any], name: str) -> np.ndarray:
         raise InputError(f"{name} takes a list of item ids")
     found = Coded.of(_ids(ids, name)).values
     return np.asarray(found[found != ""])
-
-
-def read_item_table(items: Table, settings: Settings) -> Source:
-    """A table of items, with its columns under the names that the model knows."""
-    return open_items(items, settings)
 
 
 def _by_user(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:

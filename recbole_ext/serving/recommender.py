@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from recbole_ext import limits
 from recbole_ext.data.formats import Table
-from recbole_ext.data.requests import Request, read_ids, read_item_table
+from recbole_ext.data.later_files import open_items
+from recbole_ext.data.requests import Request, read_ids
 from recbole_ext.data.vocabulary import respelled
 from recbole_ext.errors import InputError
 from recbole_ext.runs.new_items import with_items
@@ -172,7 +173,7 @@ class Recommender:
     def add_items(self, items: pd.DataFrame | str | Path) -> None:
         """Let GCB read and recommend new items, from a table or file like its `.item`."""
         with self._changing:
-            self._saved = with_items(self._saved, read_item_table(items, self._saved.settings))
+            self._saved = with_items(self._saved, open_items(items, self._saved.settings))
             self._similar = SimilarItems(self._saved)
 
     def evaluate(self, events: Logs) -> Scores:

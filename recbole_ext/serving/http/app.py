@@ -31,10 +31,14 @@ def serve(model_dir: Path, host: str, port: int, model: type | str | None, use_g
     if not 0 <= port < 1 << 16:
         raise InputError(f"--port is a number from 0 to 65535, not {port}")
     app = create_app(LiveModel(model_dir.expanduser(), model, use_gpu))
+    family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(f"cannot listen on {name}:{port}: {error.strerror}") from None
     for module in ("recommender", "requests", "tables"):  # They would warn of every unknown id.
         logging.getLogger(f"recbole_ext.serving.{module}").setLevel(logging.ERROR)
-    family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
-    with socket.create_server((host, port), family=family) as listener:
+    with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         log.info(f"ready at http://{name}:{listener.getsockname()[1]}")
         config = uvicorn.Config(app, log_level="warning", access_log=False)
@@ -50,8 +54,9 @@ def create_app(live: LiveModel) -> FastAPI:
 
     app = FastAPI(title="recbole-ext", lifespan=following, redoc_url=None)
     app.add_middleware(_BodyLimit)
-    app.add_exception_handler(RequestValidationError, _refusal)
-    app.add_exception_handler(BadField, _refusal)
+    app.add_exception_handler(RequestValidationError, _invalid_request)
+    app.add_exception_handler(BadField, _bad_field)
+    app.add_exception_handler(400, _undecodable_body)
     batcher = Batcher(lambda: live.recommender)
 
     @app.post("/recommend", response_model=messages.Recommendations)
@@ -72,7 +77,7 @@ def create_app(live: LiveModel) -> FastAPI:
         except InputError as error:
             named = [name for name in ("allowed", "blocked") if name in str(error)]
             raise BadField(named[0] if named else "item_id", error) from None
-        if found.attrs["unknown_items"]:
+        if found.attrs["unknown_items"] or not item_id.strip():
             return _json(_detail(["item_id"], "the item is not in the catalogue"), 404)
         return _json({"items": found.to_dict("records")})
 
@@ -106,13 +111,22 @@ class _BodyLimit:
         await self._app(scope, counted, send)
 
 
-async def _refusal(_: Request, error: Exception) -> Response:
+async def _invalid_request(_: Request, error: Exception) -> Response:
     """Unlike FastAPI's own, it does not repeat the input, which may be large or no valid JSON."""
-    if isinstance(error, BadField):
-        return _json(_detail([error.field], str(error)), 422)
     assert isinstance(error, RequestValidationError)
+    if isinstance(error.body, bytes):  # FastAPI parses a body only if its header says JSON.
+        return _json(_detail(["body"], "send the header Content-Type: application/json"), 422)
     errors = error.errors()[:_LISTED_ERRORS]
     return _json({"detail": [{"loc": each["loc"], "msg": each["msg"]} for each in errors]}, 422)
+
+
+async def _bad_field(_: Request, error: Exception) -> Response:
+    assert isinstance(error, BadField)
+    return _json(_detail([error.field], str(error)), 422)
+
+
+async def _undecodable_body(_: Request, error: Exception) -> Response:
+    return _json(_detail(["body"], "the body is not JSON in UTF-8"), 422)
 
 
 def _detail(location: list[str], message: str) -> dict[str, Any]:

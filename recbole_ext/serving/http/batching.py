@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from recbole_ext.data.coding import Coded
 from recbole_ext.data.events import Events
-from recbole_ext.data.times import Times, read_times
+from recbole_ext.data.requests import read_given_times
+from recbole_ext.data.times import Times
 from recbole_ext.data.values import BadValue, composed, parse_ids, texts
 from recbole_ext.errors import InputError
 from recbole_ext.serving.http.messages import BadField, RecommendRequest
@@ -153,6 +154,6 @@ def _column(field: str, values: list[str | None]) -> list[str] | None:
 
 def _times(field: str, values: list[str]) -> Times:
     try:
-        return read_times(texts(values))
-    except (BadValue, InputError) as error:
+        return read_given_times(values)
+    except InputError as error:
         raise BadField(field, error) from None

@@ -1,4 +1,4 @@
-"""The model in a folder, which is taken up again whenever the folder or a link to it changes."""
+"""The model in a folder, which is reloaded whenever the folder or a link to it changes."""
 
 import asyncio
 import logging
@@ -30,10 +30,10 @@ class LiveModel:
             try:
                 self.recommender = await asyncio.to_thread(self._load)
             except Exception as error:
-                log.error(f"keeping the model that is being served: {error}")
+                log.error(f"cannot load the new model, so the old one stays: {error}")
             else:
                 self.version += 1
-                log.info(f"took up the model in {self._folder.resolve()}")
+                log.info(f"now serving the model in {self._folder.resolve()}")
 
     def _file_stamp(self) -> tuple[int, ...] | None:
         with suppress(OSError):

@@ -76,4 +76,4 @@ class Health(BaseModel):
     status: str
     model: str
     items: int
-    version: int = Field(description="1 at the start, and one more with each model taken up")
+    version: int = Field(description="1 at the start, and one more with each reload")
