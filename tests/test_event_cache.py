@@ -139,7 +139,8 @@ def test_runs_of_other_models_share_an_entry_and_get_the_same_result(readings):
         assert (found.output_dir / name).stat().st_size == (
             expected.output_dir / name
         ).stat().st_size
-    assert f"{INTER}: 1 events have stray times" in (found.output_dir / "run.log").read_text()
+    log = (found.output_dir / "run.log").read_text()
+    assert f"  warning: {INTER}: 1 events have stray times" in log
 
 
 def test_an_edit_that_keeps_size_and_time_is_seen_and_the_old_events_go(monkeypatch):

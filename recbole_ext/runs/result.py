@@ -122,8 +122,10 @@ class Result:
         lines = [f"recommend will {seen} items already bought, which did better on validation"]
         if choices := [f"{key}={value}" for key, value in self.choices.items() if key != "ranking"]:
             lines.append(f"Chosen on validation: {', '.join(choices)}")
-        saved = f"Saved in {self.output_dir}, with the model trained on {self.saved_model}"
-        return "\n".join([*lines, saved])
+        learnt = "has learnt every event"
+        if self.saved_model != "all events":
+            learnt = "lacks the held-out events; refit=true saves one that has them"
+        return "\n".join([*lines, f"Saved in {self.output_dir}. The model {learnt}"])
 
     def _chain_table(self) -> str:
         names = [key for key in self.test["all"] if key.startswith("chain_") and self.users]

@@ -22,7 +22,8 @@ def score_table(scored: Scored, label: str, style: str = "simple") -> str:
         rows += [(ranking, f"{n} (rule)", rule[ranking]) for n, rule in scored.references.items()]
     for name, group in scored.groups.items():
         if group["count"]:
-            rows.append(("all", f"{name.replace('_', ' ')}: {group['count']:,}", group["all"]))
+            users = "returning users, known items" if name == "known" else name.replace("_", " ")
+            rows.append(("all", f"{users}: {group['count']:,}", group["all"]))
     cells = [[*labels, *(f"{metrics[name]:.4f}" for name in names)] for *labels, metrics in rows]
     headers = ["ranking", "", *(name[1:].upper() for name in names)]
     return str(tabulate(cells, headers, style, disable_numparse=True))

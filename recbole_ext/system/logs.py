@@ -9,7 +9,17 @@ from logging.handlers import BufferingHandler, MemoryHandler
 from pathlib import Path
 
 _LOGGER = logging.getLogger("recbole_ext")
-_FORMAT = logging.Formatter("%(asctime)s  %(message)s", "%H:%M:%S")
+
+
+class _Formatter(logging.Formatter):
+    """A warning or an error says that it is one, so that a job's log can be searched for them."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        return f"{self.formatTime(record, '%H:%M:%S')}  {level}{record.message}"
+
+
+_FORMAT = _Formatter()
 
 
 @contextmanager
