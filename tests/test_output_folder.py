@@ -135,6 +135,31 @@ def test_a_swap_that_is_cut_short_at_any_step_is_finished_later(monkeypatch):
     assert set(os.listdir("out")) == {*second, ".recbole-ext.json"}
 
 
+def test_a_file_edited_before_a_swap_is_finished_stays(monkeypatch):
+    def write_run(name):
+        with OutputFolder.open(Path("out")) as folder:
+            folder.begin()
+            write({folder.work / name: b"ours"})
+            folder.commit()
+
+    write_run("old.tsv")
+    with monkeypatch.context() as patch:
+        fail_on_call(patch, OutputFolder, "_swap", 1, interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            write_run("new.tsv")
+    write({"out/old.tsv": b"my notes"})
+    with OutputFolder.open(Path("out")):
+        assert contents("out").items() >= {"old.tsv": b"my notes", "new.tsv": b"ours"}.items()
+
+
+def test_a_link_to_a_file_that_was_moved_away_is_the_users(go):
+    go()
+    Path("out/model.safetensors").rename("moved")
+    Path("out/model.safetensors").symlink_to("../moved")
+    with pytest.raises(InputError, match="would replace"):
+        go(overwrite=True)
+
+
 def test_a_second_run_is_refused_until_the_first_ends_even_by_a_kill(go):
     code = "from pathlib import Path; from recbole_ext.system.locks import locked\n"
     code += "with locked(Path('out')): print(flush=True); input()"

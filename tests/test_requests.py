@@ -75,6 +75,12 @@ def test_times_under_another_name_are_refused(recommender, times):
         recommender.read(OWN.drop(columns="day").assign(**times))
 
 
+def test_a_list_is_never_shown_before_the_historys_last_event(recommender):
+    history = OWN.assign(day=["2031-01-01", "2031-02-01"])
+    for at, shown in ((None, "2031-02-01"), ("2030-01-01", "2031-02-01"), ("2032-01-01",) * 2):
+        assert recommender.read(history, at).histories.at.tolist() == [pd.Timestamp(shown).value]
+
+
 def test_later_logs_and_items_are_read_as_convert_did(recommender):
     settings = recommender.read([]).saved.settings
     OWN.to_csv("later.csv.gz", sep=";")

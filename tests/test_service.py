@@ -1,3 +1,4 @@
+import asyncio
 import os
 import re
 import subprocess
@@ -13,6 +14,8 @@ import pytest
 
 from recbole_ext import Recommender, limits, update
 from recbole_ext.cli import main
+from recbole_ext.serving.http.batching import Batcher
+from recbole_ext.serving.http.messages import RecommendRequest
 from tests.builders import shop_items, shop_log, shop_run
 
 LOG = shop_log()
@@ -86,6 +89,20 @@ def test_concurrent_requests_get_the_recommenders_lists(client, link):
         assert response.status_code == (422 if expected is None else 200)
         if expected is not None:
             assert_same(response, expected)
+
+
+def test_each_request_of_a_batch_keeps_its_own_options(link):
+    recommender, bought = Recommender.load(link), CLICK | {"behavior": "buy"}
+    batcher = Batcher(lambda: recommender)
+    options = [{"exclude_seen": False}, {"exclude_seen": True}]
+    options += [{"exclude_seen": False, "allowed": ["i2"]}]
+
+    async def together():
+        requests = (RecommendRequest(history=[bought], topk=100, **each) for each in options)
+        return await asyncio.gather(*map(batcher.recommend, requests))
+
+    lists = [[row["item_id"] for row in rows] for rows in asyncio.run(together())]
+    assert ["i21" in each for each in lists] == [True, False, False]
 
 
 def test_similar_items_health_and_the_openapi_page(client, link):
@@ -178,3 +195,5 @@ def test_a_new_model_is_taken_up_without_a_failed_request(client, link):
     Recommender.load(first).save("new", overwrite=True)
     wait_for_version(client, 3)
     assert client.get("/similar/i83").status_code == 404
+    time.sleep(1.2)  # An unchanged model is not loaded again.
+    assert client.get("/health").json()["version"] == 3

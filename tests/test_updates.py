@@ -13,7 +13,8 @@ from recbole_ext import InputError, Recommender, evaluate, run, update
 from recbole_ext.cli import main
 from recbole_ext.runs.kept_events import FILE
 from recbole_ext.system.storage import load_tensors
-from tests.builders import shop_items, shop_log, shop_run
+from recbole_ext.training.fitting import Fitter
+from tests.builders import shop_items, shop_log, shop_run, write_log
 
 LOG = shop_log()
 CUTS = LOG["at"].quantile([0.7, 0.85]).tolist()
@@ -62,12 +63,12 @@ def test_evaluate_on_the_test_period_repeats_the_run(filters):
 def test_seen_and_late_events_are_never_scored(gcb, capsys):
     with pytest.raises(InputError, match=f"{len(FIRST):,} events that the model has seen"):
         evaluate(gcb, FIRST)
-    late = more(("stranger", "i1", "buy", LOG["at"][5]))
+    late = more(*(("stranger", "i1", "buy", at) for at in (LOG["at"][5], FIRST["at"].max())))
     alone, overlapping = evaluate(gcb, SECOND), evaluate(gcb, [FIRST[-300:], SECOND, SECOND[:9]])
     assert overlapping.test == alone.test
     assert (overlapping.seen_events, overlapping.later_events) == (300, len(SECOND))
     with_late = evaluate(gcb, [late, SECOND])
-    assert (with_late.late_events, with_late.users) == (1, alone.users)
+    assert (with_late.late_events, with_late.users) == (2, alone.users)
     assert alone.users == SECOND[SECOND["event"] == "buy"]["visitor"].nunique()
     SECOND.to_csv("later.csv", index=False)
     assert main(["evaluate", f"--model_dir={gcb}", "--events=later.csv"]) == 0
@@ -157,6 +158,34 @@ def test_later_events_pass_the_same_filters_by_value():
         [("u1", "good", 4, CUTS[1]), ("u1", "bad", 1, CUTS[1])], columns=log.columns
     )
     assert update("run", [log, later], "b").new_events == 1
+
+
+def test_later_events_keep_the_runs_spelling_of_ids_and_its_barred_items():
+    rows = [(f"u{n % 4}", ("7.0", "7.5", "gone")[n % 3], n) for n in range(48)]
+    write_log("dataset", "d", rows, {"7.0": "pan", "7.5": "lid"})
+    given = {"filter_inter_by_user_or_item": True, "refit": True, "output_dir": "run"}
+    run("Popularity", "d", config_dict=given)
+    later = pd.DataFrame({"user_id": "u1", "item_id": ["7.0", "gone"], "timestamp": [50, 51]})
+    found = update("run", later, "b")
+    assert (found.new_events, found.new_items) == (1, 0)
+
+
+def test_an_items_latest_text_counts(gcb):
+    def table(title):
+        return pd.DataFrame({"sku": ["draft"], "title": [title]})
+
+    assert update(gcb, SECOND[:0], "b", items=table("tbd")).new_items == 0
+    assert update("b", SECOND[:0], "c", items=table("group1 thing2")).new_items == 1
+
+
+def test_late_events_do_not_fit_the_ranker(monkeypatch):
+    """The model knows what followed them."""
+    shop_run(".", FIRST, "Popularity", ranker=True)
+    fitted = []
+    monkeypatch.setattr(Fitter, "fit_ranker", lambda _, stages, queries: fitted.append(queries))
+    late = ("late", "i1", "buy", LOG["at"][5])
+    assert update("run", more(late, ("u1", "i1", "buy", CUTS[1])), "b").new_events == 2
+    assert list(map(len, fitted)) == [1]
 
 
 def test_odd_events_do_no_harm(gcb, caplog):
