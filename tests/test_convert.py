@@ -1,3 +1,4 @@
+import io
 from pathlib import Path
 from uuid import UUID
 
@@ -333,3 +334,8 @@ def test_the_model_of_a_small_log_has_learnt_its_latest_events(capsys):
     assert (result.split, sales) == ("leave_k_out", (log["event"] == "purchase").sum())
     convert_in_python(log, "ub", user="visitor", item="sku", time="when")
     assert "refit" not in read_settings(Path("dataset/ub/ub.yaml"))
+
+
+def test_the_report_is_printed_in_any_locale(monkeypatch):
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert convert(CSV.replace("buy", "购买")) == 0

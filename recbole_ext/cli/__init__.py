@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is instant."""
 
+import io
 import os
 import sys
 from argparse import RawDescriptionHelpFormatter
@@ -14,6 +15,8 @@ from recbole_ext.system.process_tuning import tune_process
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         name = "train" if arguments[0].startswith("-") else arguments.pop(0)
         if name not in _COMMANDS:
