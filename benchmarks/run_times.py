@@ -7,6 +7,7 @@ Encode any item text beforehand, by an earlier run, since that is done only once
 import argparse
 import subprocess
 import sys
+from operator import itemgetter
 from pathlib import Path
 from time import perf_counter
 
@@ -19,6 +20,7 @@ from recbole_ext.runs.result import Result
 
 SCRIPT = Path(__file__).parents[1] / "run_recbole_ext.py"
 HEADERS = ["Run", "Seconds", "Stock epochs", "Training targets a second", "HR@10 / NDCG@10"]
+HEADERS += ["The best rule's"]
 
 
 def timed(run, options):
@@ -41,13 +43,14 @@ def main():
     tune_process()
     rate, targets = stock_sasrec_rate(options)
     rows = [
-        ["One epoch of RecBole's SASRec on amazon-beauty", epoch := targets / rate, 1, rate, ""]
+        ["One epoch of RecBole's SASRec on amazon-beauty", epoch := targets / rate, 1, rate]
     ]
     for run in options.runs:
         seconds, result = timed(run, options)
-        scores = "{mhr@10:.4f} / {mndcg@10:.4f}".format_map(result.test["all"])
+        rule = max((each["all"] for each in result.references.values()), key=itemgetter("mndcg@10"))
+        scores = map("{mhr@10:.4f} / {mndcg@10:.4f}".format_map, (result.test["all"], rule))
         name = f"{result.model} on {result.dataset}"
-        rows.append([name, seconds, seconds / epoch, result.train_targets_per_second, scores])
+        rows.append([name, seconds, seconds / epoch, result.train_targets_per_second, *scores])
     print_machine()
     print(tabulate(rows, HEADERS, "github", floatfmt=["", ".0f", ".2f", ",.0f"]))
 
