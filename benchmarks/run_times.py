@@ -42,9 +42,7 @@ def main():
     options = parser.parse_args(namespace=argparse.Namespace(dataset="amazon-beauty"))
     tune_process()
     rate, targets = stock_sasrec_rate(options)
-    rows = [
-        ["One epoch of RecBole's SASRec on amazon-beauty", epoch := targets / rate, 1, rate]
-    ]
+    rows = [["One epoch of RecBole's SASRec on amazon-beauty", epoch := targets / rate, 1, rate]]
     for run in options.runs:
         seconds, result = timed(run, options)
         rule = max((each["all"] for each in result.references.values()), key=itemgetter("mndcg@10"))

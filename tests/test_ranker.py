@@ -15,12 +15,13 @@ from recbole_ext import Recommender, run
 from recbole_ext.data.catalogue import Catalogue
 from recbole_ext.data.vocabulary import Vocabulary
 from recbole_ext.evaluation.evaluator import evaluate
-from recbole_ext.model.lists import ItemFilter
-from recbole_ext.model.sparse_scores import Cells
+from recbole_ext.model.lists import ItemFilter, RankedLists
+from recbole_ext.model.sparse_scores import Cells, first_allowed
 from recbole_ext.ranking.features import FEATURES
 from recbole_ext.ranking.features.base import COMPARED, Request
 from recbole_ext.ranking.network import FOLDS, Examples, RankerNetworks
-from recbole_ext.ranking.ranker import _inputs
+from recbole_ext.ranking.ranker import Ranker, _inputs
+from recbole_ext.ranking.shared_search import lists_under
 from recbole_ext.ranking.stages import Stages, build_ranker
 from recbole_ext.training.fitting import Fitter
 from tests.builders import (
@@ -84,6 +85,32 @@ def test_likeness_is_to_the_nearest_item_and_ignores_padding():
     table[:5] = torch.tensor([[0, 1], [1, 0], [0.6, 0.8], [0, 1], [-1, 0]])
     found = describe("likeness", [[1]], [1], [2, 3, 4], embedders=[lambda items: (table, items)])
     assert found[:, 0].tolist() == pytest.approx([0.6, 0, -1])
+
+
+def test_likeness_of_a_batch_is_that_of_each_history_and_item():
+    table = torch.nn.functional.normalize(torch.randn(10, 4))
+    rng, items = np.random.default_rng(0), torch.randint(1, 10, (20, 5))
+    histories = [rng.integers(1, 10, length).tolist() for length in rng.integers(1, 30, 20)]
+    embedders = [lambda items: (table, items)]
+    evidence = read("likeness", histories_of([[1]]), histories_of(histories), embedders=embedders)
+    for history, own, found in zip(histories, items, evidence.describe(items), strict=True):
+        cosines = table[own] @ table[history[::-1][:COMPARED]].T
+        weights, nearest = 0.8 ** torch.arange(cosines.shape[1]), cosines.amax(dim=1)
+        plain = [nearest, nearest, cosines[:, 0], cosines @ weights / weights.sum()]
+        assert_close(found, torch.stack(plain, dim=1))
+
+
+def test_covisits_tell_what_came_after_from_what_came_before():
+    after, before = describe("covisits", [[3, 1, 2]], [1], [2, 3])[:, [0, 2]] > 0
+    assert (after.tolist(), before.tolist()) == ([True, False], [False, True])
+
+
+def test_an_own_items_age_grows_with_the_time_of_the_query():
+    soon, later = (
+        describe("own_history", [[1, 2] * 9], [1, 2], [1], now=[at]) for at in (2.0, 9.0)
+    )
+    ages = slice(10, 13)
+    assert (later[0, ages] > soon[0, ages]).all()
 
 
 def test_covisits_propose_what_followed_and_what_was_met_beside_of_late():
@@ -191,6 +218,38 @@ def test_a_validation_query_is_scored_only_by_the_network_that_did_not_see_it(fi
     after = [evaluate(replace(stages, cross_fitted=flag), queries).ranks for flag in (True, False)]
     weights[1:] *= -1
     assert [np.array_equal(*pair) for pair in zip(before, after, strict=True)] == [True, False]
+
+
+def test_a_network_that_is_behind_the_blend_is_not_kept(fitted, monkeypatch):
+    stages, split = fitted
+    monkeypatch.setattr("recbole_ext.ranking.ranker._LEAST_EXAMPLES", 1)
+
+    def fit_backwards(self, examples, prior, enable_amp):
+        self.weights = torch.ones(FOLDS, 1)
+        return -prior
+
+    monkeypatch.setattr(RankerNetworks, "fit", fit_backwards)
+    (ranker := build_ranker(stages.model, {})).fit(stages.candidate_batches(split.valid))
+    assert "blend" in ranker.choices
+    assert not ranker.networks.is_fitted
+
+
+def test_validation_figures_are_cross_fitted(data_path, monkeypatch):
+    flags, score = set(), Ranker.score
+    monkeypatch.setattr(Ranker, "score", lambda *given: flags.add(given[2]) or score(*given))
+    settings = {"data_path": data_path, "ranker": True}
+    Fitter().fit(settings_of("shop", "Popularity", **settings), split_of("shop", **settings))
+    assert flags == {True}
+
+
+def test_a_history_that_has_seen_most_candidates_still_gets_a_full_list():
+    def search(rows, item_filter):
+        items = first_allowed(torch.arange(1, 50), 8, len(rows), item_filter)
+        return [RankedLists(items, -items.float())]
+
+    seen = ItemFilter.of(histories_of([[1], [1, 2, 3, 4, 5, 6]]), True, None)
+    (found,) = lists_under([seen], search, 2, (2, 1, 4))
+    assert found.items[:, 0].tolist() == [[2, 3, 4, 5], [7, 8, 9, 10]]
 
 
 @torch.no_grad()

@@ -247,3 +247,8 @@ def test_a_model_whose_ids_are_spelled_as_floats_still_matches_them(gcb):
     found = floats.recommend([["21.0", "22.0"]], blocked=["23.0"])
     assert found["item_id"].tolist() == expected.tolist()
     assert len(floats.similar_items(["21.0"])) == 10
+
+
+def test_a_model_opens_by_its_file_too(trained):
+    folder = trained("Popularity").output_dir
+    assert Recommender.load(folder / "model.safetensors").items == Recommender.load(folder).items

@@ -14,6 +14,7 @@ from recbole_ext import InputError, run
 from recbole_ext.items import text
 from recbole_ext.items.cooccurrence import neighbor_counts, smooth
 from recbole_ext.items.quantizers import RQVAE, ResidualKMeans, residual_kmeans
+from recbole_ext.items.text import TextReading, Tfidf
 from recbole_ext.items.tokenizer import with_collision_code
 from recbole_ext.items.trie import CodeTrie
 from recbole_ext.items.vectors import _whitener
@@ -128,3 +129,14 @@ def test_kmeans_needs_no_faiss_and_follows_its_seed_alone(monkeypatch):
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_text_axes_from_a_sample_of_the_items_keep_their_likeness(monkeypatch):
+    titles = [f"kind{n % 8} sort{n % 8} size{n % 3}" for n in range(400)] + [""] * 4000
+    text, cosines = pd.DataFrame({"title": titles}), []
+    for most in (10_000, 150):
+        monkeypatch.setattr("recbole_ext.items.text._MOST_FITTED_ITEMS", most)
+        (tfidf := Tfidf()).fit(text, reading := TextReading.of(text), 10, 0)
+        vectors = tfidf(text[:24], reading)
+        cosines.append(vectors @ vectors.T)
+    torch.testing.assert_close(*cosines, atol=1e-3, rtol=0)

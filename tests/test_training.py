@@ -2,15 +2,17 @@
 
 import itertools
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from recbole_ext import run
 from recbole_ext.training import trainer
+from recbole_ext.training.fitting import _with_replay
 from recbole_ext.training.muon import Muon, layer_matrices, orthogonalized
 from recbole_ext.training.schedule import Schedule
-from tests.builders import QUICK
+from tests.builders import QUICK, histories_of, untrained
 
 
 @pytest.mark.parametrize("shape", [(24, 60), (60, 24)])
@@ -23,16 +25,13 @@ def test_an_update_keeps_its_singular_vectors_and_evens_out_their_values(shape):
     assert 0.6 < values.min() < values.max() < 1.3
 
 
-def test_muon_takes_only_the_layers_matrices_and_descends():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_muon_takes_only_the_layers_matrices_and_descends(dtype):
     torch.manual_seed(0)
     layer, inputs = nn.Linear(20, 30, bias=False), torch.randn(200, 20)
     matrices = layer_matrices(nn.Sequential(nn.Embedding(50, 20), layer, nn.Linear(30, 1)))
     assert [id(matrix) for matrix in matrices] == [id(layer.weight)]
-    optimizer, wanted, losses = (
-        Muon(matrices, 0, torch.float32),
-        inputs @ torch.randn(20, 30) * 0.2,
-        [],
-    )
+    optimizer, wanted, losses = Muon(matrices, 0, dtype), inputs @ torch.randn(20, 30) * 0.2, []
     optimizer.param_groups[0]["lr"] = 0.03
     for _ in range(60):
         optimizer.zero_grad()
@@ -40,6 +39,26 @@ def test_muon_takes_only_the_layers_matrices_and_descends():
         losses[-1].backward()
         optimizer.step()
     assert losses[-1] < 0.05 * losses[0]
+
+
+def test_muon_decays_weights_by_the_rate():
+    (matrix := torch.ones(16, 16)).grad = torch.zeros(16, 16)
+    optimizer = Muon([matrix], 0.5, torch.float32)
+    optimizer.param_groups[0]["lr"] = 0.1
+    optimizer.step()
+    assert matrix.unique().tolist() == pytest.approx([0.95])
+
+
+def test_a_model_goes_on_briefly_and_on_few_events_gently(data_path):
+    model, _ = untrained("GCB", "shop", data_path, epochs=12, learning_rate=0.01)
+    tenth, few = (Schedule.continuing(model, 1000, share) for share in (0.1, 0.001))
+    assert (tenth.epochs, tenth.learning_rate) == (4, 0.01)
+    assert few.learning_rate == pytest.approx(0.001)
+
+
+def test_few_new_events_come_with_as_many_of_the_latest_others_also_if_they_are_late():
+    events, new = histories_of([[1] * 50]), np.isin(np.arange(50), [3, 48, 49])
+    assert np.flatnonzero(_with_replay(events, new)).tolist() == [3, 44, 45, 46, 47, 48, 49]
 
 
 def test_the_rate_decays_by_steps_or_by_time_whichever_ends_first():
