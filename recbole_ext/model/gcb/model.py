@@ -15,6 +15,9 @@ from recbole_ext.model.base import Choices, TrainedRecommender
 from recbole_ext.model.gcb.settings import GCBSettings
 from recbole_ext.system.hardware import chunk_multiplier
 
+# By the targets in an epoch. More gained little on validation, beside the ranker.
+_EPOCHS = {20_000: 16, 130_000: 11, 250_000: 5, 1_300_000: 2, 2_000_000: 1}
+
 
 class GCB(TrainedRecommender):
     """Huang et al., "Generative Chain of Behavior for User Trajectory Prediction"."""
@@ -61,7 +64,8 @@ class GCB(TrainedRecommender):
         self._borrow(items, self._stand_ins(self.item_vectors.values[items]))
 
     def default_epochs(self, n_targets: int) -> int:
-        return int(np.clip(2600 / n_targets**0.5, 1, 16))
+        sizes, epochs = zip(*_EPOCHS.items(), strict=True)
+        return round(float(np.interp(np.log(n_targets), np.log(sizes), epochs)))
 
     def get_item_vectors(self) -> ItemVectors:
         return self.item_vectors
