@@ -4,6 +4,7 @@ import json
 import logging
 import sys
 import warnings
+from itertools import product
 from pathlib import Path
 from time import perf_counter, process_time
 
@@ -20,14 +21,19 @@ SHARED = {"session_max_len": WINDOW, "n_factors": 64, "n_heads": 2, "dropout_rat
 FAMILIES = {
     "SASRec": (SASRecModel, {}),
     "eSASRec": (SASRecModel, {"transformer_layers_type": LiGRLayers}),
-    "HSTU": (HSTUModel, {"relative_time_attention": False}),
+    # It scores by cosine, and so needs a temperature. The split gives it no times.
+    "HSTU": (
+        HSTUModel,
+        {"relative_time_attention": False, "lightning_module_kwargs": {"logits_t": 0.05}},
+    ),
 }
 SETTINGS = [
     {"n_blocks": 2, "n_negatives": 128, "lr": 0.002},
     {"n_blocks": 1, "n_negatives": 64, "lr": 0.004},
 ]
 PATIENCE = 8  # epochs without a gain
-TIMED_STEPS = 60
+TIMED_STEPS = 40
+SEARCH = Path("search.json")  # A search goes on after the trials that it holds.
 
 
 class StepClock(Callback):
@@ -97,12 +103,10 @@ if __name__ == "__main__":
     events, targets = pd.read_csv("train.csv"), pd.read_csv("valid.csv")["item_id"]
     times = pd.to_datetime(events.pop("position"), unit="s")
     dataset = Dataset.construct(events.assign(datetime=times, weight=1.0))
+    found = json.loads(SEARCH.read_text()) if SEARCH.is_file() else []
     if sys.argv[1] == "search":
-        rows = [
-            trial(dataset, targets, family, settings, float(sys.argv[2]))
-            for family in FAMILIES
-            for settings in SETTINGS
-        ]
+        for family, settings in list(product(FAMILIES, SETTINGS))[len(found) :]:
+            found.append(trial(dataset, targets, family, settings, float(sys.argv[2])))
+            SEARCH.write_text(json.dumps(found))
     else:
-        rows = timed(dataset, events, json.loads(Path("search.json").read_text()))
-    Path(f"{sys.argv[1]}.json").write_text(json.dumps(list(rows), indent=1))
+        Path("time.json").write_text(json.dumps(list(timed(dataset, events, found))))

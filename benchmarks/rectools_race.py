@@ -20,6 +20,8 @@ from pathlib import Path
 from time import perf_counter
 
 import pandas as pd
+import sklearn.feature_extraction.text  # noqa: F401  Neither clock counts imports.
+import torch._dynamo  # noqa: F401
 from tabulate import tabulate
 from timing import print_machine
 
@@ -35,9 +37,9 @@ HEADERS += ["GCB's rate, times", "GCB's lead in time, times"]
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
 
 
-def read(arguments, **changes):
+def read(arguments, model="GCB", **changes):
     changes |= {"data_path": arguments.data_path, "text_encoder": None, "show_progress": False}
-    settings = make_settings("GCB", arguments.dataset, config_dict=changes)
+    settings = make_settings(model, arguments.dataset, config_dict=changes)
     return settings, load_split(settings)
 
 
@@ -65,6 +67,14 @@ def our_run(arguments, epochs):
     return evaluate(fit.stages, split.valid, "unseen").metrics["mndcg@10"], seconds, rate
 
 
+def rule_run(arguments):
+    started = perf_counter()
+    settings, split = read(arguments, "SequentialRules")
+    stages = Fitter().prepare(settings, split.before_valid, {})
+    seconds = perf_counter() - started
+    return evaluate(stages, split.valid, "unseen").metrics["mndcg@10"], seconds
+
+
 def race(arguments, peers):
     ours, goal = [], max(peer["ndcg"] for peer in peers)
     for epochs in (1, 2, 3, 4, 6, 9):
@@ -81,6 +91,7 @@ def race(arguments, peers):
         settings = ", ".join(f"{key}={value}" for key, value in peer["settings"].items())
         name, epochs = f"RecTools' {peer['family']}", f"{peer['epoch']} of {peer['epochs']}"
         rows.append([name, settings, epochs, peer["ndcg"], seconds, rate, ours[-1][5] / rate, lead])
+    ours.append(["SequentialRules", "", "", *rule_run(arguments)])
     formats = ["", "", "", ".4f", ".1f", ",.0f", ".1f", ".0f"]
     print_machine()
     print(tabulate(rows + ours, HEADERS, "github", floatfmt=formats))
