@@ -18,6 +18,7 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
+from typing import NamedTuple
 
 import pandas as pd
 import sklearn.feature_extraction.text  # noqa: F401  Neither clock counts imports.
@@ -32,9 +33,20 @@ from recbole_ext.runs.pipeline import make_settings
 from recbole_ext.training.fitting import Fitter
 
 HEADERS = ["Model", "Settings", "Epochs", "NDCG@10", "Seconds", "Targets a second"]
-HEADERS += ["GCB's rate, times", "GCB's lead in time, times"]
+HEADERS += ["Times the best peer's rate", "Times sooner"]
+# Our form of the peers' smaller network.
+SMALL_SASREC = {"n_layers": 1, "negatives": 512, "MAX_ITEM_LIST_LENGTH": 15, "epochs": 24}
 # The peer gets the allocator that `tune_process` gives us, which spares it most page faults.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
+
+
+class Row(NamedTuple):
+    model: str
+    settings: str
+    epochs: str
+    ndcg: float
+    seconds: float
+    rate: float | None
 
 
 def read(arguments, model="GCB", **changes):
@@ -56,45 +68,45 @@ def ask_peer(arguments):
     return json.loads((work / f"{arguments.step}.json").read_text())
 
 
-def our_run(arguments, epochs):
-    """A whole schedule of this many epochs, from the files on."""
+def our_run(arguments, model, **changes):
+    """A row for a whole schedule, timed from the files on."""
     started = perf_counter()
     # A ranker would be fitted on the validation data that is scored here.
-    settings, split = read(arguments, epochs=epochs, eval_step=0, ranker=False)
+    unchecked = {"eval_step": 0} if "epochs" in changes else {}
+    settings, split = read(arguments, model, ranker=False, **unchecked, **changes)
     fit = Fitter().fit(settings, replace(split, valid=split.valid.sample(1)))
     seconds, trained = perf_counter() - started, fit.training.epochs
-    rate = sum(e.targets for e in trained) / sum(e.seconds for e in trained)
-    return evaluate(fit.stages, split.valid, "unseen").metrics["mndcg@10"], seconds, rate
+    rate = sum(e.targets for e in trained) / sum(e.seconds for e in trained) if trained else None
+    score = evaluate(fit.stages, split.valid, "unseen").metrics["mndcg@10"]
+    epochs = changes.pop("epochs", "")
+    return Row(model, spelled(changes) or "defaults", str(epochs), score, seconds, rate)
 
 
-def rule_run(arguments):
-    started = perf_counter()
-    settings, split = read(arguments, "SequentialRules")
-    stages = Fitter().prepare(settings, split.before_valid, {})
-    seconds = perf_counter() - started
-    return evaluate(stages, split.valid, "unseen").metrics["mndcg@10"], seconds
+def spelled(settings):
+    return ", ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def peer_row(peer):
+    name, epochs = f"RecTools' {peer['family']}", f"{peer['epoch']} of {peer['epochs']}"
+    seconds, rate = peer["epoch"] * peer["epoch_seconds"], peer["targets"] / peer["epoch_seconds"]
+    return Row(name, spelled(peer["settings"]), epochs, peer["ndcg"], seconds, rate)
 
 
 def race(arguments, peers):
-    ours, goal = [], max(peer["ndcg"] for peer in peers)
+    best, ours = max(peers, key=lambda row: row.ndcg), []
     for epochs in (1, 2, 3, 4, 6, 9):
-        ours.append(["GCB", "defaults", epochs, *our_run(arguments, epochs)])
-        if ours[-1][3] >= goal:
+        ours.append(our_run(arguments, "GCB", epochs=epochs))
+        if ours[-1].ndcg >= best.ndcg:
             break
-    rows = []
-    for peer in peers:
-        seconds, rate = (
-            peer["epoch"] * peer["epoch_seconds"],
-            peer["targets"] / peer["epoch_seconds"],
-        )
-        lead = next((seconds / run[4] for run in ours if run[3] >= peer["ndcg"]), None)
-        settings = ", ".join(f"{key}={value}" for key, value in peer["settings"].items())
-        name, epochs = f"RecTools' {peer['family']}", f"{peer['epoch']} of {peer['epochs']}"
-        rows.append([name, settings, epochs, peer["ndcg"], seconds, rate, ours[-1][5] / rate, lead])
-    ours.append(["SequentialRules", "", "", *rule_run(arguments)])
-    formats = ["", "", "", ".4f", ".1f", ",.0f", ".1f", ".0f"]
+    ours.append(our_run(arguments, "SASRec", **SMALL_SASREC))
+    ours.append(our_run(arguments, "SequentialRules"))
+    rows = [[*row, None, None] for row in peers]
+    for row in ours:
+        sooner = best.seconds / row.seconds if row.ndcg >= best.ndcg else None
+        rows.append([*row, row.rate and row.rate / best.rate, sooner])
+    formats = ["", "", "", ".4f", ".1f", ",.0f", ".1f", ",.0f"]
     print_machine()
-    print(tabulate(rows + ours, HEADERS, "github", floatfmt=formats))
+    print(tabulate(rows, HEADERS, "github", floatfmt=formats))
 
 
 def main():
@@ -113,7 +125,7 @@ def main():
     tune_process()
     peers = ask_peer(arguments)
     if arguments.step == "time":
-        race(arguments, peers)
+        race(arguments, list(map(peer_row, peers)))
 
 
 if __name__ == "__main__":
