@@ -10,6 +10,7 @@ from time import perf_counter, process_time
 
 import numpy as np
 import pandas as pd
+import torch
 from pytorch_lightning import Callback, Trainer, seed_everything
 from rectools.dataset import Dataset
 from rectools.models import HSTUModel, SASRecModel
@@ -32,7 +33,7 @@ SETTINGS = [
     {"n_blocks": 1, "n_negatives": 64, "lr": 0.004},
 ]
 PATIENCE = 8  # epochs without a gain
-TIMED_STEPS = 40
+TIMED_STEPS = 30
 SEARCH = Path("search.json")  # A search goes on after the trials that it holds.
 
 
@@ -80,21 +81,21 @@ def ndcg(model, dataset, targets):
     return float((1 / np.log2(1 + hits["rank"])).sum() / len(targets))
 
 
-def epoch_seconds(dataset, family, settings, precision):
-    """Of the steps alone, with the making of their batches."""
+def epoch_seconds(dataset, family, settings, precision, threads):
+    """At the median step, with the making of its batch."""
+    torch.set_num_threads(threads)
     model = build(family, settings, callbacks=[StepClock()], precision=precision, max_epochs=1)
     (clock,) = (c for c in model.fit(dataset).fit_trainer.callbacks if isinstance(c, StepClock))
-    return np.diff(clock.times).mean() * clock.steps_per_epoch
+    return np.median(np.diff(clock.times)) * clock.steps_per_epoch
 
 
 def timed(dataset, events, found):
-    """Each gets the faster of two precisions, as if it reached the same NDCG in both."""
+    """Each gets its fastest precision and thread count, as if it reached the same NDCG in all."""
     targets = int((events.groupby("user_id").size() - 1).clip(upper=WINDOW).sum())
+    ways = list(product((32, "bf16-mixed"), {1, torch.get_num_threads()}))
     for row in found:
-        each = (
-            epoch_seconds(dataset, row["family"], row["settings"], p) for p in (32, "bf16-mixed")
-        )
-        yield row | {"epoch_seconds": min(each), "targets": targets}
+        seconds = min(epoch_seconds(dataset, row["family"], row["settings"], *way) for way in ways)
+        yield row | {"epoch_seconds": seconds, "targets": targets}
 
 
 if __name__ == "__main__":

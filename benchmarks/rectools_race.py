@@ -8,7 +8,8 @@ peer under two settings, and keeps them in `--work`. `time` times both sides, on
 
 Both get the same training events and validation targets, and rank the whole catalogue without seen
 items. Neither clock counts imports or scoring. A peer's time is its training steps up to its best
-epoch. GCB's also counts reading and semantic IDs. It has no pretrained encoder and no ranker.
+epoch. Ours is a whole run on the shortest of a few schedules that reaches the best peer's figure,
+with reading and semantic IDs, and with no pretrained encoder and no ranker.
 """
 
 import argparse
@@ -35,7 +36,7 @@ from recbole_ext.training.fitting import Fitter
 HEADERS = ["Model", "Settings", "Epochs", "NDCG@10", "Seconds", "Targets a second"]
 HEADERS += ["Times the best peer's rate", "Times sooner"]
 # Our form of the peers' smaller network.
-SMALL_SASREC = {"n_layers": 1, "negatives": 512, "MAX_ITEM_LIST_LENGTH": 15, "epochs": 24}
+SMALL_SASREC = {"n_layers": 1, "negatives": 512, "MAX_ITEM_LIST_LENGTH": 15}
 # The peer gets the allocator that `tune_process` gives us, which spares it most page faults.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
 
@@ -93,12 +94,15 @@ def peer_row(peer):
 
 
 def race(arguments, peers):
-    best, ours = max(peers, key=lambda row: row.ndcg), []
-    for epochs in (1, 2, 3, 4, 6, 9):
-        ours.append(our_run(arguments, "GCB", epochs=epochs))
-        if ours[-1].ndcg >= best.ndcg:
-            break
-    ours.append(our_run(arguments, "SASRec", **SMALL_SASREC))
+    best = max(peers, key=lambda row: row.ndcg)
+
+    def shortest(model, schedules, **changes):
+        for epochs in schedules:
+            if (row := our_run(arguments, model, epochs=epochs, **changes)).ndcg >= best.ndcg:
+                break
+        return row
+
+    ours = [shortest("GCB", (1, 2, 3, 4, 6)), shortest("SASRec", (8, 12, 16, 24), **SMALL_SASREC)]
     ours.append(our_run(arguments, "SequentialRules"))
     rows = [[*row, None, None] for row in peers]
     for row in ours:

@@ -13,6 +13,8 @@ def tune_process() -> None:
     # torch keeps scratch space for each of the last 1,024 shapes that it gave to oneDNN. With
     # batches of many shapes, that would be gigabytes.
     os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+    # Its compiled kernels are small, and TDBSR's steps use more than the 1,024 that it keeps.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
     # glibc would hand large blocks back, and page faults on fresh tensors can triple a step's time.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
