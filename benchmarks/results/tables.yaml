@@ -18,10 +18,11 @@
 # published  Figures from papers: a row, or with headline a column, with a text for each cell.
 
 headline:
+  machine: an AMD EPYC with bfloat16
   command: recbole-ext --model=MODEL --dataset=NAME
   runs:
     - amazon-beauty-k1-GCB*
-    - TextSASRec=amazon-beauty-k1-TextSASRec-ranker
+    - TextSASRec=amazon-beauty-k1-TextSASRec-ranker*
     - amazon-beauty-k1-[!T]*
     - jd-k1-TDBSR*
     - jd-k1-*
@@ -33,14 +34,16 @@ headline:
   labels: {amazon-beauty: Amazon Beauty}
 
 by-date:
+  machine: an AMD EPYC with bfloat16
   command: recbole-ext --model=MODEL --dataset=NAME --refit=false
-  runs: ["GCB=date-journey-GCB", "GCB=date-globo-GCB", "TDBSR=retailrocket-TDBSR"]
+  runs: ["GCB=date-journey-GCB*", "GCB=date-globo-GCB*", "TDBSR=retailrocket-TDBSR*"]
   layout: headline
   ours: [GCB, TDBSR]
   rules: true
-  labels: {journey: Groceries, globo: News, retailrocket: Retail Rocket}
+  labels: {journey: Groceries, globo: Hours of news, retailrocket: Retail Rocket}
 
 beauty:
+  machine: an AMD EPYC with bfloat16
   command: recbole-ext --model=MODEL --dataset=amazon-beauty
   runs: ["amazon-beauty-k1-GCB*", "amazon-beauty-k1-*"]
   ranking: all,unseen
@@ -48,6 +51,7 @@ beauty:
   rules: true
 
 beauty-ahead:
+  machine: an AMD EPYC without bfloat16
   command: recbole-ext --model=MODEL --dataset=amazon-beauty --target_len=K
   runs: ["amazon-beauty-k[23]-GCB", "amazon-beauty-k[23]-*"]
   ranking: unseen
@@ -55,9 +59,10 @@ beauty-ahead:
   rules: true
 
 beauty-parts:
+  machine: an AMD EPYC with bfloat16
   command: recbole-ext --model=GCB --dataset=amazon-beauty
   runs:
-    - GCB=amazon-beauty-k1-GCB
+    - GCB=amazon-beauty-k1-GCB-2020
     - Without semantic IDs=parts-no-ids
     - Without text=parts-no-text
     - Without the ranker=parts-no-ranker
@@ -70,6 +75,7 @@ fpmc-and-bert4rec:
   machine: an NVIDIA H100, but for two of FPMC's runs on an AMD EPYC
 
 jd:
+  machine: an AMD EPYC with bfloat16
   command: recbole-ext --model=MODEL --dataset=jd
   runs: ["jd-k1-TDBSR*", "jd-k1-*"]
   ranking: all,unseen
@@ -82,6 +88,7 @@ jd-presets:
   machine: two cores of an AMD EPYC
 
 jd-by-popularity:
+  machine: an AMD EPYC with bfloat16
   command: recbole-ext --model=MODEL --dataset=jd
   runs: ["jd-k1-TDBSR*", "jd-k1-*"]
   reference: TDBSR
@@ -90,31 +97,47 @@ jd-by-popularity:
 new-items:
   command: python benchmarks/new_items.py --full_run=DIR
   output: new_items.txt
-  machine: one core of an AMD EPYC
+  machine: one core of an AMD EPYC without bfloat16
 
 updates-groceries:
   command: python benchmarks/updates.py --dataset=journey
   output: updates_journey.txt
-  machine: one core of an AMD EPYC
+  machine: one core of an AMD EPYC without bfloat16
 
 updates-news:
   command: python benchmarks/updates.py --dataset=globo --users=0.1
   output: updates_globo.txt
-  machine: one core of an AMD EPYC
+  machine: one core of an AMD EPYC without bfloat16
 
 whole-runs:
-  command: python benchmarks/run_times.py
+  command: python benchmarks/run_times.py GCB:amazon-beauty TDBSR:jd GCB:ml-100k GCB:journey GCB:globo
   output: whole_runs.txt
+  machine: two cores of an AMD EPYC with bfloat16
+
+rectools:
+  command: python benchmarks/rectools_race.py time --peer_python=PATH
+  output: rectools.txt
+  machine: two cores of an AMD EPYC with bfloat16, with RecTools 0.19
+
+large-events:
+  command: python benchmarks/large_events.py
+  output: large_events.txt
+  machine: two cores of an AMD EPYC with bfloat16
+
+start-up:
+  command: python benchmarks/start_up.py DIR...
+  output: start_up.txt
+  machine: two cores of an AMD EPYC with bfloat16
 
 service:
   command: python benchmarks/service.py DIR
   output: service.txt
-  machine: two cores of an AMD EPYC
+  machine: two cores of an AMD EPYC without bfloat16
 
 baseline-speed:
   command: python benchmarks/baseline_speed.py --seconds=2
   output: baseline_speed.txt
-  machine: one core of an AMD EPYC
+  machine: one core of an AMD EPYC without bfloat16
 
 same-weights-speed:
   command: python benchmarks/t5_speed.py; python benchmarks/tdbsr_speed.py; python benchmarks/recbole_speed.py
