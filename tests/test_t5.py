@@ -73,7 +73,8 @@ def test_only_real_ids_spell_items(built):
 
 def test_free_decoding_learns_to_spell_items(trained):
     result = trained("GCB", **TINY_T5 | {"epochs": 15, "learning_rate": 0.01, "beams": 20})
-    assert result.test["all"]["mhr@10"] > 0.4
+    # Seeds give .33 to .53, and ten real items at random .17.
+    assert result.test["all"]["mhr@10"] > 0.25
 
 
 def test_one_example_for_each_user(data_path):
