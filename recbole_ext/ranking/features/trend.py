@@ -67,9 +67,9 @@ class Trend(Feature):
         """From the first `now` events. [...], [...] -> [..., values]"""
         # In ascending order, the searches stay in the processor's cache.
         pairs, places = np.unique((items << 32 | now).flatten().numpy(), return_inverse=True)
-        shape, items, now = items.shape, torch.from_numpy(pairs >> 32), torch.from_numpy(pairs)
+        shape = items.shape
+        items, now = map(torch.from_numpy, np.divmod(pairs, 1 << 32))
         events, keys, total = self.events, items << 32, int(self.elapsed[-1])
-        now = now - keys
 
         def before(place: Tensor) -> Tensor:
             return torch.from_numpy(np.searchsorted(events.numpy(), (keys | place).numpy()))
