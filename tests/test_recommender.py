@@ -252,3 +252,12 @@ def test_a_model_whose_ids_are_spelled_as_floats_still_matches_them(gcb):
 def test_a_model_opens_by_its_file_too(trained):
     folder = trained("Popularity").output_dir
     assert Recommender.load(folder / "model.safetensors").items == Recommender.load(folder).items
+
+
+def test_a_run_named_by_its_model_file_is_still_safe_from_the_output(trained, capsys):
+    folder = trained("Popularity").output_dir
+    before, histories = (folder / "result.json").read_bytes(), folder / "test_histories.inter"
+    flags = [f"--model_dir={folder / 'model.safetensors'}", f"--histories={histories}"]
+    assert main(["recommend", *flags, f"--output={folder / 'result.json'}"]) == 2
+    assert "would replace" in capsys.readouterr().err
+    assert (folder / "result.json").read_bytes() == before

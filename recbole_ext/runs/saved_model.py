@@ -26,6 +26,12 @@ _NOT_SAVED = (
 )
 
 
+def model_folder(given: str | Path) -> Path:
+    """A run's folder, which may be named by its model file."""
+    path = Path(given).expanduser()
+    return path.parent if path.name == FILE and path.is_file() else path
+
+
 @dataclass(frozen=True)
 class SavedModel:
     stages: Stages

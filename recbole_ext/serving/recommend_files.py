@@ -41,7 +41,7 @@ def recommend_files(
     if no_repeat and not trajectories:
         raise InputError("--no_repeat goes with --trajectories")
     if output:
-        run_files = _run_files(model_dir.expanduser())
+        run_files = _run_files(saved_model.model_folder(model_dir))
         refuse_input_as_output(output, [histories, allowed, blocked, *run_files])
     allowed_ids, blocked_ids = [
         _read_ids(path, encoding or "utf-8") if path else None for path in (allowed, blocked)

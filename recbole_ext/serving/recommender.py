@@ -19,7 +19,7 @@ from recbole_ext.data.vocabulary import respelled
 from recbole_ext.errors import InputError
 from recbole_ext.runs.new_items import with_items
 from recbole_ext.runs.output_folder import save_model
-from recbole_ext.runs.saved_model import FILE, SavedModel
+from recbole_ext.runs.saved_model import SavedModel, model_folder
 from recbole_ext.serving.earlier_events import earlier_events
 from recbole_ext.serving.evaluating import Scores, score_later
 from recbole_ext.serving.later_events import Logs
@@ -49,9 +49,7 @@ class Recommender:
         show_progress: bool = True,
     ) -> "Recommender":
         """Open a run's folder, or its model file. `model` is only for a class of your own."""
-        path = Path(model_dir).expanduser()
-        folder = path.parent if path.name == FILE and path.is_file() else path
-        folder = folder.resolve()  # A link may be switched later.
+        folder = model_folder(model_dir).resolve()  # A link may be switched later.
         saved = SavedModel.load(folder, model, use_gpu=use_gpu, show_progress=show_progress)
         return cls(saved, folder)
 

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from recbole_ext import limits
 from recbole_ext.errors import InputError
+from recbole_ext.runs.saved_model import model_folder
 from recbole_ext.serving.http import messages
 from recbole_ext.serving.http.batching import Batcher
 from recbole_ext.serving.http.live_model import LiveModel
@@ -30,7 +31,7 @@ def serve(model_dir: Path, host: str, port: int, model: type | str | None, use_g
     """Answer requests until the process is interrupted. Port 0 takes any free port."""
     if not 0 <= port < 1 << 16:
         raise InputError(f"--port is a number from 0 to 65535, not {port}")
-    app = create_app(LiveModel(model_dir.expanduser(), model, use_gpu))
+    app = create_app(LiveModel(model_folder(model_dir), model, use_gpu))
     family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:
         listener = socket.create_server((host, port), family=family)
